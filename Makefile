@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark lock
+
+demo: .venv/base
+	$(BIN)/stetho demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+benchmark: .venv/dev
+	$(BIN)/python benchmarks/analyze.py
+
+# Needs uv. The lock holds for every platform and supported Python.
+lock:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.lock
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml constraints.lock | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.lock --editable .
+	touch $@
+
+.venv/dev: pyproject.toml constraints.lock | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.lock --editable ".[dev]"
+	touch $@ .venv/base

@@ -1,0 +1,3 @@
+from stetho.cli import main
+
+main()

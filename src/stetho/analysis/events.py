@@ -1,0 +1,48 @@
+"""Crackles and wheezes, from frame scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stetho.analysis.track import Track
+from stetho.arrays import Floats, Mask
+from stetho.audio.labels import Span
+from stetho.pipeline.calibration import FindingCalibration
+from stetho.pipeline.frames import pool
+from stetho.signal.filters import moving_average
+from stetho.signal.runs import find_runs
+
+_EDGE_SHARE = 0.5
+"""An event reaches as far as its probability stays above this share of the threshold."""
+
+
+@dataclass(frozen=True)
+class Event(Span):
+    probability: float
+
+
+def smoothed_scores(track: Track, label: str, clear: Mask, smooth_frames: int) -> Floats:
+    """A finding's uncalibrated frame scores, and 0 where the recording is spoiled."""
+    # Padding with zeros asks as much evidence of the first and last frame as of any other.
+    padded = np.pad(track.scores[label] * clear, smooth_frames)
+    return moving_average(padded, smooth_frames)[smooth_frames:-smooth_frames] * clear
+
+
+def find_events(
+    track: Track, label: str, clear: Mask, calibration: FindingCalibration
+) -> tuple[float, list[Event]]:
+    """The recording's probability of a finding, which is its likeliest event's, and the events."""
+    line = calibration.recording
+    probabilities = line(smoothed_scores(track, label, clear, calibration.smooth_frames))
+    events = [
+        Event(*track.seconds(run), label, peak)
+        for run in find_runs((probabilities >= _EDGE_SHARE * line.threshold) & clear, bridge=1)
+        if (peak := float(probabilities[run].max())) >= line.threshold
+    ]
+    return float(probabilities.max()), events
+
+
+def span_score(track: Track, label: str, clear: Mask, start_s: float, end_s: float) -> float:
+    """The uncalibrated chance of a finding in the clear frames of a stretch, or in all if none."""
+    frames = track.frames(start_s, end_s)
+    return float(pool(track.scores[label][frames], clear[frames] if clear[frames].any() else 1))

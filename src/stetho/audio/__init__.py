@@ -1,0 +1,1 @@
+"""Recordings, and the audio and label files that hold them."""

@@ -1,0 +1,28 @@
+"""Labelled stretches of time, and the Audacity label tracks that hold them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Span:
+    start_s: float
+    end_s: float
+    label: str
+
+    @property
+    def length(self) -> float:
+        """In seconds."""
+        return self.end_s - self.start_s
+
+    def at(self, share: float) -> float:
+        """The time by which `share` of the span has passed."""
+        return self.start_s + share * self.length
+
+
+def format_labels(spans: Iterable[Span]) -> str:
+    """The text of a label track, for Audacity's File > Import > Labels."""
+    return "".join(
+        f"{span.start_s:.6f}\t{span.end_s:.6f}\t{span.label}\n"
+        for span in sorted(spans, key=lambda span: span.start_s)
+    )

@@ -1,0 +1,91 @@
+"""`stetho analyze` and `stetho demo`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import stetho
+
+if TYPE_CHECKING:
+    from stetho.analysis.result import Analysis
+
+
+def analyze(
+    paths: Annotated[
+        list[str], Argument(metavar="PATH...", help="Audio files, or folders to search.")
+    ],
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Where reports go. Default: stetho-results; none with --json."),
+    ] = None,
+    as_json: Annotated[
+        bool, Option("--json", help="Print one line of JSON for each recording.")
+    ] = False,
+    channel: Annotated[
+        int | None, Option(min=1, metavar="N", help="Use this channel, from 1, not the mix.")
+    ] = None,
+    anonymous: Annotated[
+        bool, Option("--anonymous", help="Leave the audio and file names out of the results.")
+    ] = False,
+    model: Annotated[
+        str, Option(metavar="NAME_OR_DIR", help="A bundled model, or one from `stetho train`.")
+    ] = "detector",
+    jobs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Cores to use. Default: all.")
+    ] = None,
+) -> None:
+    """Report quality, crackles, wheezes and breathing for recordings."""
+    out = out or (None if as_json else Path("stetho-results"))
+    batch = stetho.analyze_many(
+        paths, out=out, anonymous=anonymous, channel=channel, model=model, jobs=jobs
+    )
+    failed = False
+    for outcome in batch:
+        if isinstance(outcome, stetho.Failure):
+            failed = True
+            print(outcome, file=sys.stderr)
+            continue
+        file = str(outcome.file)
+        if anonymous:
+            print(f"{batch.names[file]} is {file}", file=sys.stderr)
+        if as_json:
+            print(json.dumps(outcome.to_dict() | {"file": batch.names[file]}), flush=True)
+        else:
+            print(_summary(outcome, batch.names[file], brief=len(batch.names) > 1), flush=True)
+    if batch.folder and (batch.folder.index or not failed):
+        page = batch.folder.index or batch.folder.report(*batch.names)
+        print(f"Report: {page}", file=sys.stderr)
+    raise typer.Exit(int(failed))
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where the files go.")] = Path("stetho-demo"),
+) -> None:
+    """Simulate a recording, analyze it and write the report."""
+    from stetho.audio.encode import write_audio
+    from stetho.storage import staged
+
+    recording = stetho.simulate(crackles=0.6, wheezes=0.6, rate_bpm=18, seed=3).recording
+    path = out / "simulated-demo.wav"
+    with staged(path) as scratch, scratch.open("wb") as file:
+        write_audio(file, recording.samples, recording.sample_rate, kind="wav")
+    print("Simulated breathing with crackles and wheezes, not a patient.", file=sys.stderr)
+    analyze([str(path)], out=out)
+
+
+def _summary(analysis: "Analysis", name: str, *, brief: bool) -> str:
+    from stetho.reports import wording
+
+    headline, details = wording.headline(analysis), wording.details(analysis)
+    if sys.stdout.isatty():
+        headline = typer.style(headline, bold=True, fg=None if analysis.quality.usable else "red")
+    if brief:
+        rate = [details["Breathing"]] if analysis.respiratory_rate_bpm else []
+        return " ".join([f"{name}: {'; '.join([headline, *rate])}.", *analysis.quality.notes])
+    lines = [f"{title:<10} {line}" for title, line in details.items()]
+    first = f"{name} ({wording.clock(analysis.duration_s)}): {headline}"
+    return "\n  ".join([first, *lines, *analysis.quality.notes])

@@ -1,0 +1,1 @@
+"""Labelled recordings: one reader for each public set, and the simulator."""

@@ -1,0 +1,1 @@
+"""Synthetic sounds whose truth is known. They serve the demo, the tests and augmentation."""

@@ -1,0 +1,119 @@
+"""SPRSound: children, one device, annotated breaths with seven labels."""
+
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from stetho.audio.search import find_files
+from stetho.datasets.dataset import Dataset, Row, Source
+from stetho.errors import InputError
+
+SOURCE = Source(
+    name="sprsound",
+    title="SPRSound",
+    citation=(
+        'Zhang et al., "SPRSound: Open-Source SJTU Paediatric Respiratory Sound Database", '
+        "IEEE TBioCAS 2022. Labelled by the publishers' physicians"
+    ),
+    terms="reported as CC BY 4.0",
+    published_recordings=2683,
+)
+NAME = re.compile(r"(?P<patient>\d*)_(?P<age>\d+(?:\.\d+)?)_(?P<sex>[01])_(?P<site>p\d)_\d+")
+
+_CRACKLES = {"fine crackle", "coarse crackle", "wheeze+crackle"}
+_WHEEZES = {"wheeze", "rhonchi", "stridor", "wheeze+crackle"}
+_RECORD_LABELS = ("normal", "das", "cas", "cas & das")
+
+
+def read(root: Path, files: list[Path]) -> Dataset:
+    audio = _one_copy_each(files)
+    annotations = _one_copy_each(find_files(root, {".json"}))
+    if not audio.keys() & annotations.keys():
+        raise InputError(
+            f"{root}: SPRSound's .json annotations are missing. "
+            "Give the folder that holds both the audio and the JSON folders."
+        )
+    diagnoses = _diagnoses(root)
+    recordings: list[Row] = []
+    events: list[Row] = []
+    for name, path in audio.items():
+        fields = NAME.fullmatch(name)
+        assert fields
+        annotation = annotations.get(name)
+        findings, own_events = _read_annotation(annotation) if annotation else ({}, [])
+        events += own_events
+        recordings.append(
+            {
+                "recording": name,
+                "path": str(path),
+                # Later years omit some ids. Age and sex keep one child's recordings together.
+                "patient": fields["patient"] or f"unknown-{fields['age']}-{fields['sex']}",
+                "device": "Yunting II",
+                "site": fields["site"],
+                "age": float(fields["age"]),
+                "sex": "MF"[int(fields["sex"])],
+                "diagnosis": diagnoses.get(fields["patient"].lstrip("0")),
+                "split": _split(annotation or path),
+                **findings,
+            }
+        )
+    return Dataset.from_rows(SOURCE, recordings, events)
+
+
+def _one_copy_each(paths: list[Path]) -> dict[str, Path]:
+    """The publisher repeats the `BioCAS20xx` files in a folder for each challenge track."""
+    yearly = [path for path in paths if any(re.fullmatch(r"BioCAS\d{4}", p) for p in path.parts)]
+    return {path.stem: path for path in yearly or paths}
+
+
+def _split(path: Path) -> str | None:
+    folder = path.parent.name
+    if match := re.match(r"(inter|intra)_test", folder) or re.match(r"test(\d{4})", folder):
+        return f"test-{match[1]}"
+    return next((part for part in ("train", "test") if folder.startswith(part)), None)
+
+
+def _read_annotation(path: Path) -> tuple[Row, list[Row]]:
+    try:
+        content = json.loads(path.read_bytes())
+        spans = [
+            (float(event["start"]) / 1000, float(event["end"]) / 1000, event["type"].lower())
+            for event in content["event_annotation"]
+        ]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path}: not a SPRSound annotation ({error}).") from error
+    events: list[Row] = [
+        {
+            "recording": path.stem,
+            "start_s": start,
+            "end_s": end,
+            "label": kind,
+            "crackle": kind in _CRACKLES,
+            "wheeze": kind in _WHEEZES,
+            "cycle": False,
+        }
+        for start, end, kind in spans
+    ]
+    label = (content.get("record_annotation") or content.get("recording_annotation") or "").lower()
+    if not label and events:
+        kinds = {kind for _, _, kind in spans}
+        label = _RECORD_LABELS[bool(kinds & _CRACKLES) + 2 * bool(kinds & _WHEEZES)]
+    if label not in _RECORD_LABELS:
+        return ({"label": label, "poor_quality": True} if label == "poor quality" else {}), events
+    findings = {"crackle": "das" in label, "wheeze": "cas" in label}
+    return {"label": label, "poor_quality": False, **findings}, events
+
+
+def _diagnoses(root: Path) -> dict[str, str]:
+    diagnoses: dict[str, str] = {}
+    # The tables lie beside the `BioCAS20xx` folders, so look there when given only one year.
+    for folder in (root / "..", root, *root.glob("*/")):
+        for path in sorted(folder.glob("Patient Summary/[!.]*.csv")):
+            table = pd.read_csv(path, dtype=str).reindex(columns=["patient_num", "disease"])
+            diagnoses |= {
+                patient.lstrip("0"): disease.strip().lower()
+                for patient, disease in table.dropna().to_numpy()
+            }
+    return diagnoses

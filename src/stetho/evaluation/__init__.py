@@ -1,0 +1,1 @@
+"""Splitting by patient, and measuring with intervals over patients."""

@@ -1,0 +1,41 @@
+"""From a network's scores to probabilities and decisions."""
+
+from typing import Any
+
+import numpy as np
+
+from stetho.arrays import Floats
+from stetho.pipeline.stages import Settings
+
+
+def logit(probability: Floats | float) -> Any:
+    clipped = np.clip(np.asarray(probability, np.float64), 1e-7, 1 - 1e-7)
+    return np.log(clipped) - np.log1p(-clipped)
+
+
+def sigmoid(log_odds: Floats | float) -> Any:
+    return np.exp(-np.logaddexp(0, -log_odds))
+
+
+class Platt(Settings):
+    """A straight line in log-odds, and the calibrated probability from which the answer is yes."""
+
+    slope: float = 1.0
+    bias: float = 0.0
+    threshold: float = 0.5
+
+    def __call__(self, score: Floats | float) -> Any:
+        return sigmoid(self.slope * logit(score) + self.bias)
+
+
+class FindingCalibration(Settings):
+    smooth_frames: int
+    recording: Platt = Platt()
+    """For the highest smoothed frame score of a recording or an event."""
+    span: Platt = Platt()
+    """For the pooled score of one breath."""
+
+
+class Calibration(Settings):
+    findings: dict[str, FindingCalibration]
+    poor: Platt = Platt()

@@ -1,0 +1,1 @@
+"""Pages, tables and plain words, from result objects."""

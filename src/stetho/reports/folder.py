@@ -1,0 +1,121 @@
+"""The folder that a batch's reports are written to."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from stetho.analysis.batch import Failure
+from stetho.analysis.result import Analysis
+from stetho.audio.labels import format_labels
+from stetho.audio.recording import Audio
+from stetho.reports.summary import Entry, format_csv
+from stetho.storage import write_text
+
+_RECORDING_FILES = ("{}.html", "{}.json", "{}.labels.txt")
+_INDEX_FILES = ("index{}.html", "summary{}.csv")
+
+
+class ReportFolder:
+    """Mirrors the inputs' folders, and replaces only an earlier report of the very same input.
+
+    Each page carries a fingerprint of its input. Where a name is taken by anything else, in this
+    run or on disk, a number is added to it.
+    """
+
+    def __init__(
+        self, path: Path, given: Sequence[str], names: Mapping[str, str], *, anonymous: bool
+    ) -> None:
+        """`given` are the paths that the user gave; `names` has each file and what to call it."""
+        files = list(names)
+        path.mkdir(parents=True, exist_ok=True)
+        self.path = path
+        self.index: Path | None = None
+        self._anonymous = anonymous
+        self._taken: set[str] = set()
+        self._entries: list[Entry] = []
+        if len(files) > 1 or (files and Path(given[0]).is_dir()):
+            self._source = _hash_paths(given)
+            number = self._claim("", _INDEX_FILES, lambda: self._source)
+            self.index, self._table = (path / name.format(number) for name in _INDEX_FILES)
+        stems = names.values() if anonymous else _relative_stems(given, files)
+        self._stems = {
+            file: self._claim(stem, _RECORDING_FILES, partial(_hash_file, file))
+            for file, stem in zip(files, stems, strict=True)
+        }
+        self.names = self._stems if anonymous else dict(names)
+
+    def report(self, file: str) -> Path:
+        return self.path / f"{self._stems[file]}.html"
+
+    def write_recording(self, analysis: Analysis, audio: Audio) -> None:
+        from stetho.reports.pages import recording_page  # Slow to import, and `--json` needs none.
+
+        file = str(analysis.file)
+        shown = replace(analysis, file=self.names[file])
+        contents = (
+            recording_page(shown, audio, playable=not self._anonymous, source=_hash_file(file)),
+            json.dumps(shown.to_dict()) + "\n",
+            format_labels(analysis.labels()),
+        )
+        for name, content in zip(_RECORDING_FILES, contents, strict=True):
+            write_text(self.path / name.format(self._stems[file]), content)
+
+    def add(self, outcome: Analysis | Failure) -> None:
+        """Give an outcome its row in the index."""
+        file = str(outcome.file)
+        if isinstance(outcome, Failure):
+            entry = Entry(self.names[file], "Could not be read", error=outcome.cause)
+        else:
+            entry = Entry.of(outcome, file=self.names[file], report=f"{self._stems[file]}.html")
+        self._entries.append(entry)
+
+    def write_index(self) -> None:
+        from stetho.reports.pages import index_page
+
+        entries, self._entries = self._entries, []
+        if self.index:
+            write_text(self.index, index_page(entries, table=self._table.name, source=self._source))
+            # Without the byte-order mark, Excel garbles names that are not ASCII.
+            write_text(self._table, format_csv(entries), encoding="utf-8-sig")
+
+    def _claim(self, stem: str, patterns: Sequence[str], source: Callable[[], str]) -> str:
+        """The first of `stem`, `stem-2`, ... whose files are free, or stem from `source`."""
+        for number in count(1):
+            candidate = stem if number == 1 else f"{stem}-{number}"
+            names = [pattern.format(candidate) for pattern in patterns]
+            if names[0].casefold() in self._taken:
+                continue
+            paths = [self.path / name for name in names]
+            if not any(map(Path.exists, paths)) or _is_page_of(paths[0], source):
+                break
+        self._taken.add(names[0].casefold())
+        return candidate
+
+
+def _relative_stems(given: Sequence[str], files: Sequence[str]) -> list[str]:
+    folders = [path if path.is_dir() else path.parent for path in map(Path, given)]
+    root = os.path.commonpath([os.path.abspath(folder) for folder in folders or "."])  # noqa: PTH100
+    return [Path(os.path.relpath(file, root)).with_suffix("").as_posix() for file in files]
+
+
+def _is_page_of(page: Path, source: Callable[[], str]) -> bool:
+    try:
+        with page.open("rb") as file:
+            return source().encode() in file.read(512)
+    except OSError:
+        return False
+
+
+def _hash_file(path: str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _hash_paths(paths: Sequence[str]) -> str:
+    resolved = sorted(str(Path(path).resolve()) for path in paths)
+    return hashlib.sha256(ascii(resolved).encode()).hexdigest()[:16]

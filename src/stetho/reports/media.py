@@ -1,0 +1,97 @@
+"""The sound and pictures in a recording's report, made in one pass over the audio."""
+
+import io
+from base64 import b64encode
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+from PIL import Image
+
+from stetho.analysis.result import Analysis
+from stetho.arrays import Floats
+from stetho.audio.encode import write_audio
+from stetho.audio.recording import Audio
+from stetho.signal.filters import highpass, moving_average
+from stetho.signal.stft import power_spectrogram
+
+TOP_HZ = 2000
+LONGEST_PLAYABLE_S = 2 * 3600
+
+_RATE = 8000  # The lowest that all browsers play.
+_WINDOW = 384
+_TILE_SAMPLES = 64 * _RATE
+_RANGE_DB = (-3, 30)
+_RAMP = np.array([(12, 14, 34), (52, 32, 98), (148, 44, 118), (236, 112, 84), (253, 240, 186)])
+_COLOURS = np.stack(
+    [np.interp(np.linspace(0, len(_RAMP) - 1, 256), range(len(_RAMP)), x) for x in _RAMP.T], axis=1
+).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Tile:
+    """About a minute of the timeline. Browsers cannot show one image of an hour."""
+
+    seconds: float
+    spectrogram: str
+    """A JPEG image, in base64."""
+    waveform: str
+    """An SVG path with one unit for each of `columns`, between -100 and 100."""
+    columns: int
+
+
+def render_media(analysis: Analysis, audio: Audio, *, playable: bool) -> tuple[list[Tile], str]:
+    """The tiles of what the detector heard, and the same as base64 FLAC if `playable`."""
+    hop = 128 if analysis.duration_s < 300 else 320
+    pictures: list[tuple[float, str, Floats]] = []
+
+    def draw_each() -> Iterator[Floats]:
+        for samples in _pieces(analysis, audio):
+            padded = np.pad(samples, (0, max(0, hop - len(samples))))
+            lungs = highpass(padded, _RATE, cutoff_hz=160)
+            envelope = np.abs(lungs[: len(lungs) // hop * hop]).reshape(-1, hop).max(axis=1)
+            pictures.append((len(samples) / _RATE, _spectrogram(padded, hop), envelope))
+            yield samples if playable else samples[:0]
+
+    flac = io.BytesIO()
+    write_audio(flac, draw_each(), _RATE, kind="flac")
+    # Scaled to the loud breaths, not to the loudest knock.
+    top = 1.3 * np.quantile(np.concatenate([envelope for *_, envelope in pictures]), 0.98) + 1e-9
+    tiles = [
+        Tile(s, image, _outline(heights / top), len(heights)) for s, image, heights in pictures
+    ]
+    return tiles, b64encode(flac.getbuffer()).decode() if playable else ""
+
+
+def _pieces(analysis: Analysis, audio: Audio) -> Iterator[Floats]:
+    """The mix at playback rate and level, a tile at a time; at least one piece."""
+    resampler = soxr.ResampleStream(audio.sample_rate, _RATE, 1)
+    gain = np.float32(0.9 / max(analysis.track.peak, 1e-3))
+    pending = np.empty(0, np.float32)
+    for block in audio.blocks():
+        pending = np.concatenate([pending, resampler.resample_chunk(gain * analysis.mix(block))])
+        while len(pending) > _TILE_SAMPLES:
+            yield pending[:_TILE_SAMPLES]
+            pending = pending[_TILE_SAMPLES:]
+    yield np.concatenate([pending, resampler.resample_chunk(pending[:0], last=True)])
+
+
+def _spectrogram(samples: Floats, hop: int) -> str:
+    """Each pitch against its usual level: lung sounds fall too steeply to show otherwise."""
+    padded = np.pad(samples, (_WINDOW - hop) // 2, mode="reflect")
+    power = power_spectrogram(padded, window=_WINDOW, hop=hop)[:, : _WINDOW * TOP_HZ // _RATE + 1]
+    decibels = 10 * np.log10(power + 1e-10)
+    sounding = decibels[decibels.max(axis=1) > -99][::3]
+    # Smoothed over pitch, or a tone that never stops would count as background.
+    usual = moving_average(np.median(sounding, axis=0), 5) if len(sounding) else 0
+    low, high = _RANGE_DB
+    shades = np.clip((decibels - usual - low) * (255 / (high - low)), 0, 255).astype(np.uint8)
+    file = io.BytesIO()
+    Image.fromarray(_COLOURS.take(shades.T[::-1], axis=0)).save(file, "JPEG", quality=72)
+    return b64encode(file.getbuffer()).decode()
+
+
+def _outline(heights: Floats) -> str:
+    steps = np.diff(np.clip(100 * heights, 1, 100).astype(int), prepend=0, append=0).tolist()
+    return "M-.5 0l" + "".join(f"1 {step} " for step in steps)

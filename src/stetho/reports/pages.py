@@ -1,0 +1,82 @@
+"""Filling the templates."""
+
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+
+from stetho.analysis.result import Analysis
+from stetho.audio.recording import Audio
+from stetho.pipeline.saved import Description, Estimate, HeldOut
+from stetho.reports import media, wording
+from stetho.reports.summary import Entry
+
+
+def recording_page(analysis: Analysis, audio: Audio, *, playable: bool, source: str = "") -> str:
+    """`source` is a fingerprint by which a later run knows whose report this is."""
+    too_long = analysis.duration_s > media.LONGEST_PLAYABLE_S
+    tiles, flac = media.render_media(analysis, audio, playable=playable and not too_long)
+    step_s = 1 if analysis.duration_s <= 8 else 2 if analysis.duration_s <= 24 else 5
+    return _render(
+        "recording.html",
+        analysis=analysis,
+        model=analysis.model,
+        shown=_shown_results(analysis.model),
+        tiles=tiles,
+        flac=flac,
+        too_long=too_long,
+        ticks=range(0, int(analysis.duration_s * 0.97) + 1, step_s),
+        source=source,
+    )
+
+
+def index_page(entries: Sequence[Entry], *, table: str, source: str) -> str:
+    return _render("index.html", entries=entries, table=table, source=source)
+
+
+def model_card(model: Description) -> str:
+    return _render("card.md", model=model, shown=_shown_results(model))
+
+
+def _shown_results(model: Description) -> list[tuple[str, HeldOut]]:
+    """The test results by title; without any, the validation results, marked as such."""
+    titles = {data.name: data.title for data in model.data}
+    parts = {"test": "", "test-inter": ", unseen patients", "test-intra": ", training patients"}
+    tests = [result for result in model.results if result.part != "validation"]
+    return [
+        (titles[result.dataset] + parts.get(result.part, f", {result.part}"), result)
+        for result in sorted(tests or model.results, key=lambda r: (r.dataset, r.part))
+    ]
+
+
+def _estimate(estimate: Estimate | None, spec: str = ".0%") -> str:
+    if estimate is None:
+        return ""
+    return f"{estimate.value:{spec}} ({estimate.low:{spec}} to {estimate.high:{spec}})"
+
+
+def _link(path: str) -> str:
+    return quote(os.fsencode(path))
+
+
+def _render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=select_autoescape(),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.globals.update(wording=wording, media=media)
+    environment.filters.update(clock=wording.clock, estimate=_estimate, link=_link)
+    return environment

@@ -1,0 +1,74 @@
+"""A batch at a glance: one row for each recording."""
+
+import csv
+import io
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields
+from typing import Self
+
+from stetho.analysis.result import Analysis
+from stetho.reports.wording import headline
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of `summary.csv`. What is not known is None, and an empty cell."""
+
+    file: str
+    summary: str
+    usable: bool | None = None
+    duration_s: float | None = None
+    crackle: bool | None = None
+    crackle_probability: float | None = None
+    crackle_events: int | None = None
+    wheeze: bool | None = None
+    wheeze_probability: float | None = None
+    wheeze_events: int | None = None
+    respiratory_rate_bpm: float | None = None
+    poor_probability: float | None = None
+    spoiled_s: float | None = None
+    notes: str = ""
+    error: str = ""
+    report: str = ""
+    model: str = ""
+
+    @classmethod
+    def of(cls, analysis: Analysis, *, file: str, report: str) -> Self:
+        plain, quality = analysis.to_dict(), analysis.quality
+        findings = {}
+        for label, finding in plain["findings"].items():
+            events = sum(event.label == label for event in analysis.events)
+            findings[label] = finding["present"]
+            # A low probability beside an unusable recording would read as an all-clear.
+            findings[f"{label}_probability"] = finding["probability"] if quality.usable else None
+            findings[f"{label}_events"] = events if quality.usable else None
+        return cls(
+            file=file,
+            summary=headline(analysis),
+            usable=quality.usable,
+            duration_s=plain["duration_s"],
+            respiratory_rate_bpm=plain["respiratory_rate_bpm"],
+            poor_probability=plain["quality"]["poor_probability"],
+            spoiled_s=round(sum(span.length for span in quality.spoiled), 3),
+            notes=" ".join(quality.notes),
+            report=report,
+            model=f"{analysis.model.name} {analysis.model.version}",
+            **findings,
+        )
+
+
+def format_csv(entries: Iterable[Entry]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(field.name for field in fields(Entry))
+    writer.writerows(map(_cell, astuple(entry)) for entry in entries)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    # A spreadsheet would run a name that begins like a formula.
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value

@@ -1,0 +1,70 @@
+"""Findings in plain words, in the European Respiratory Society's terms.
+
+A quiet detector never means "normal" or "healthy", so those words are not used.
+"""
+
+from collections import Counter
+
+from stetho.analysis.quality import REASONS
+from stetho.analysis.result import Analysis
+
+DISCLAIMER = "stetho is research software, not a medical device."
+
+
+def headline(analysis: Analysis) -> str:
+    if not analysis.quality.usable:
+        return f"Unusable recording ({'; '.join(analysis.quality.reasons)})"
+    found = [f"{label}s" for label, finding in analysis.findings.items() if finding.present]
+    return f"{' and '.join(found) or 'no crackles or wheezes'} detected".capitalize()
+
+
+def details(analysis: Analysis) -> dict[str, str]:
+    """A line for each finding, for breathing and for quality, by its title."""
+    lines = {f"{label}s".capitalize(): _finding(analysis, label) for label in analysis.findings}
+    return lines | {"Breathing": _breathing(analysis), "Quality": _quality(analysis)}
+
+
+def clock(seconds: float) -> str:
+    """As 12.3 s, or from a minute on as 1:02.3."""
+    minutes, rest = divmod(round(seconds, 1), 60)
+    return f"{minutes:.0f}:{rest:04.1f}" if minutes else f"{rest:.1f} s"
+
+
+def chance(probability: float) -> str:
+    """To two places, and never rounded to a certainty."""
+    return f"{min(max(probability, 0.01), 0.99):.2f}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _finding(analysis: Analysis, label: str) -> str:
+    finding = analysis.findings[label]
+    if finding.present is None:
+        return "not assessed"
+    likelihood = f"probability {chance(finding.probability)}"
+    if not finding.present:
+        return f"not detected ({likelihood})"
+    events = [event for event in analysis.events if event.label == label]
+    total = clock(sum(event.length for event in events))
+    return f"{count(len(events), 'event')}, {total} in all ({likelihood})"
+
+
+def _breathing(analysis: Analysis) -> str:
+    if not analysis.quality.usable:
+        return "not assessed"
+    if analysis.respiratory_rate_bpm is None:
+        return "the rate cannot be told"
+    return f"{analysis.respiratory_rate_bpm:.0f} breaths a minute"
+
+
+def _quality(analysis: Analysis) -> str:
+    quality = analysis.quality
+    if not quality.usable:
+        return "unusable; record again, for at least 15 s, with the chestpiece held still"
+    lost: Counter[str] = Counter()
+    for span in quality.spoiled:
+        lost[span.label] += round(10 * span.length)
+    parts = [f"{clock(tenths / 10)} of {REASONS[cause]}" for cause, tenths in lost.most_common()]
+    return f"usable; left out {', '.join(parts)}" if parts else "usable"

@@ -1,0 +1,1 @@
+"""Signal processing, as plain functions over NumPy arrays."""

@@ -1,0 +1,1 @@
+"""Fitting a recipe. Needs the `train` extra."""

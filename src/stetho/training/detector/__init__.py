@@ -1,0 +1,1 @@
+"""Fitting the frame-level detector."""

@@ -1,0 +1,39 @@
+"""The detector's loss: masked frames, and pooled stretches where only those are labelled."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from stetho.pipeline.frames import FINDINGS, OUTPUTS, pool
+
+_FRAME_WEIGHTS = {"crackle": 0.3, "wheeze": 0.3, "breath": 1.0, "poor": 0.1}
+_INTERFERENCE_WEIGHT = 0.4
+_POSITIVE_BAG_WEIGHT = 2.5
+
+
+def detector_loss(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
+    frames, labels = batch["frames"], batch["bag_labels"]
+    weights = [_FRAME_WEIGHTS.get(output, _INTERFERENCE_WEIGHT) for output in OUTPUTS]
+    by_frame = _masked(logits, frames).mean(dim=(0, 2)) @ logits.new_tensor(weights)
+
+    pooled = pool(logits[:, : len(FINDINGS), None].sigmoid(), batch["bags"])
+    bag_weights = torch.where(labels == 1, _POSITIVE_BAG_WEIGHT, 1.0) * ~labels.isnan()
+    # A crop with one label, for the whole of it, counts more than one breath among many.
+    bag_weights = bag_weights / (~labels.isnan()).sum(dim=2, keepdim=True).clamp(min=1).sqrt()
+    by_bag = (_masked(pooled.logit(1e-6), labels) * bag_weights).sum(dim=2).mean()
+
+    # Quality is labelled for a whole recording, and judged by the mean of its frames.
+    poor = OUTPUTS.index("poor")
+    known = ~frames[:, poor].isnan()
+    mean_logit = (logits[:, poor] * known).sum(dim=1) / known.sum(dim=1).clamp(min=1)
+    by_crop = _masked(mean_logit, frames[:, poor].nanmean(dim=1)).mean()
+    return by_frame + by_bag + by_crop
+
+
+def _masked(logits: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy, and 0 where the target is NaN."""
+    return functional.binary_cross_entropy_with_logits(
+        logits, targets.nan_to_num(), weight=(~targets.isnan()).float(), reduction="none"
+    )

@@ -1,0 +1,140 @@
+"""The detector's network. It looks a fixed way back and ahead, so it can run on a stream."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from stetho.pipeline.frames import OUTPUTS
+from stetho.pipeline.recipe import DetectorModel
+from stetho.pipeline.saved import Frames
+from stetho.pipeline.stages import MelPair
+
+_HOPS_PER_FRAME = 4
+_NORMALISING_FRAMES = 60
+# (dilation, whether the layer also looks ahead)
+_CONTEXT_LAYERS = ((1, True), (2, True), (4, False), (8, True), (16, False))
+_FRONT_END_REACH = 3
+"""Frames to either side that the filter, the windows and the first convolutions reach."""
+
+
+class Detector(nn.Module):
+    """Two power spectrograms, each (batch, hops, bands) -> logits (batch, outputs, frames).
+
+    Layers over time alone are images of height 1, so that channels stay last throughout, which
+    is what makes training fast on a CPU.
+    """
+
+    def __init__(self, model: DetectorModel, features: MelPair) -> None:
+        super().__init__()
+        a, b, c, d = model.channels
+        bands, width = features.long.bands, model.width
+        rows = -(-bands // 8)
+        self.segment = _segment(features)
+        self.tones = nn.Sequential(
+            _conv(2, a, (3, 4), stride=(1, 2), padding=(1, 1)),
+            _conv(a, b, (3, 3), stride=(2, 1), padding=(1, 1)),
+            _conv(b, c, (3, 4), stride=(2, 2), padding=(1, 1)),
+            _conv(c, d, (3, 3), stride=(2, 1), padding=(1, 1)),
+        )
+        self.at_each_pitch = _conv(d, width, (rows, 1))
+        self.at_any_pitch = nn.MaxPool2d((rows, 1))
+        self.clicks = nn.Sequential(
+            _conv(features.short.bands, b, (1, 8), stride=(1, 2), padding=(0, 3)),
+            _conv(b, c, (1, 4), stride=(1, 2), padding=(0, 1)),
+            nn.MaxPool2d((1, 2)),
+            _conv(c, d, (1, 4), stride=(1, 2), padding=(0, 1)),
+        )
+        self.context = nn.Sequential(
+            _conv(width + 2 * d, width, (1, 1)),
+            *(_Residual(width, *layer, dropout=model.dropout) for layer in _CONTEXT_LAYERS),
+        )
+        self.lung = _head(width, OUTPUTS.index("poor"))
+        # The spectrum's overall shape tells hiss from a chest, but also one stethoscope from
+        # another. Only the quality outputs get to see it.
+        self.shape = _conv(bands, b, (1, 4), stride=(1, 4))
+        self.quality = nn.Sequential(
+            _conv(width + b, c, (1, 1)),
+            _Residual(c, 2, False, dropout=0),
+            _head(c, len(OUTPUTS) - OUTPUTS.index("poor")),
+        )
+        # A wheeze that never pauses is lost in a running mean, but stands out from nearby bands.
+        nearby = (torch.arange(bands) - torch.arange(bands)[:, None]).abs() <= 3
+        self.contrast = nn.Buffer(torch.eye(bands) - nearby / nearby.sum(dim=0), persistent=False)
+
+    def forward(self, long: Tensor, short: Tensor) -> Tensor:
+        shape, change = _normalise(long, _HOPS_PER_FRAME)
+        image = torch.stack([change.mT, (shape @ self.contrast).mT], dim=3).permute(0, 3, 1, 2)
+        tones = self.tones(image)
+        clicks = self.clicks(_row(_normalise(short, 4 * _HOPS_PER_FRAME)[1]))
+        heard = torch.cat([self.at_each_pitch(tones), self.at_any_pitch(tones), clicks], dim=1)
+        hidden = self.context(heard)
+        quality = self.quality(torch.cat([hidden, self.shape(_row(shape))], dim=1))
+        return torch.cat([self.lung(hidden), quality], dim=1)[:, :, 0]
+
+
+def _row(sequence: Tensor) -> Tensor:
+    """(batch, time, channels) -> (batch, channels, 1, time), without moving any data."""
+    return sequence[:, None].permute(0, 3, 1, 2)
+
+
+def _normalise(power: Tensor, hops_per_frame: int) -> tuple[Tensor, Tensor]:
+    """Log power against its own hop's mean, and against its own band's running mean.
+
+    Both are blind to gain, and the second also to a stethoscope's frequency response. The running
+    mean covers the last few seconds, or the first few until that many have passed, and skips
+    digital silence.
+    """
+    total = power.sum(dim=2, keepdim=True)
+    heard = (total > 1e-20).float()
+    level = torch.log(power + 1e-6 * total.clamp(min=1e-20)) * heard
+    by_frame, counted = (torch.unflatten(x, 1, (-1, hops_per_frame)) for x in (level, heard))
+    sums = torch.cat([by_frame.sum(dim=2), counted.sum(dim=2)], dim=2)
+    count = _NORMALISING_FRAMES
+    running = functional.pad(sums, (0, 0, 1, count)).double().cumsum(dim=1)
+    starts = (torch.arange(sums.shape[1], device=power.device) - count + 1).clamp(min=0)
+    windows = (running.index_select(1, starts + count) - running.index_select(1, starts)).float()
+    mean = windows[..., :-1] / windows[..., -1:].clamp(min=1)
+    change = (by_frame - mean[:, :, None]).flatten(1, 2)
+    return level - level.mean(dim=2, keepdim=True), change.clamp(-8, 10) * heard
+
+
+def _segment(features: MelPair) -> Frames:
+    ahead = sum(dilation for dilation, looks_ahead in _CONTEXT_LAYERS if looks_ahead)
+    behind = 2 * sum(dilation for dilation, _ in _CONTEXT_LAYERS) - ahead + 4
+    return Frames(
+        frame_samples=_HOPS_PER_FRAME * features.long.hop,
+        past_frames=_NORMALISING_FRAMES + behind + _FRONT_END_REACH,
+        future_frames=ahead + _FRONT_END_REACH,
+        warm_up_frames=_NORMALISING_FRAMES + _FRONT_END_REACH,
+    )
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int, dilation: int, looks_ahead: bool, *, dropout: float) -> None:
+        super().__init__()
+        self.padding = (dilation, dilation) if looks_ahead else (2 * dilation, 0)
+        self.block = nn.Sequential(
+            _conv(width, width, (1, 3), dilation=(1, dilation)), nn.Dropout2d(dropout)
+        )
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        update: Tensor = self.block(functional.pad(hidden, self.padding))
+        return hidden + update
+
+
+def _conv(inputs: int, outputs: int, kernel: tuple[int, int], **geometry: Any) -> nn.Module:
+    """Where time is halved the kernel is even, which keeps each frame centred."""
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, bias=False, **geometry),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def _head(inputs: int, outputs: int) -> nn.Module:
+    """Most of what the detector looks for is rare, so it starts by answering no."""
+    head = nn.Conv2d(inputs, outputs, 1)
+    head.bias = nn.Parameter(torch.full((outputs,), -2.5))
+    return head

@@ -1,0 +1,105 @@
+"""What the labels say of each frame, and what they leave unknown."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stetho.arrays import Floats
+from stetho.pipeline.frames import BREATH_SHARE, FINDINGS, INTERFERENCES, OUTPUTS
+
+MOST_BAGS = 12
+"""Stretches in one crop whose pooled score is trained, for each finding."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One output's value over a stretch of time. A later mark overrides an earlier one.
+
+    A value of NaN means unknown. A `bag` says only whether the sound occurs somewhere in it.
+    """
+
+    output: str
+    value: float
+    start_s: float = -np.inf
+    end_s: float = np.inf
+    bag: bool = False
+
+    def moved(self, origin_s: float, speed: float) -> "Mark":
+        start_s, end_s = ((time - origin_s) / speed for time in (self.start_s, self.end_s))
+        return replace(self, start_s=start_s, end_s=end_s)
+
+
+def recording_marks(recording: Any, events: pd.DataFrame) -> list[Mark]:
+    """Read one row of a dataset's recordings, and its events."""
+    if pd.isna(recording.label):
+        return []
+    if recording.poor_quality is not pd.NA and recording.poor_quality:
+        return [Mark("poor", 1)]
+    marks = [Mark("poor", 0), Mark("noise", 0), Mark("tone", 0)]
+    for finding in FINDINGS:
+        present = getattr(recording, finding)
+        if present is not pd.NA and not (present and events[finding].any()):
+            marks.append(Mark(finding, float(present), bag=bool(present)))
+    if events.empty:
+        marks.append(Mark("speech", 0))
+    rows: Iterable[Any] = events.itertuples()
+    for event in rows:
+        start, end = event.start_s, event.end_s
+        # Between annotated breaths people do talk, so only the breaths are known to be free of it.
+        marks.append(Mark("speech", 0, start, end))
+        marks += (Mark(name, float(getattr(event, name)), start, end, True) for name in FINDINGS)
+        # Where only some breaths are annotated, an adventitious event may be half of a breath.
+        if event.cycle or not (event.crackle or event.wheeze):
+            marks += breath_marks(start, end)
+    return marks
+
+
+def breath_marks(start_s: float, end_s: float) -> list[Mark]:
+    turn_s = start_s + BREATH_SHARE * (end_s - start_s)
+    return [Mark("breath", 1, start_s, turn_s), Mark("breath", 0, turn_s, end_s)]
+
+
+def interference_marks(kind: str, start_s: float, end_s: float) -> list[Mark]:
+    """Mark a stretch that holds one kind of interference, or silence, and no lung sound."""
+    values = dict.fromkeys(OUTPUTS, 0.0) | {"poor": np.nan, "wheeze": np.nan}
+    values |= {name: float(name == kind) for name in INTERFERENCES}
+    return [Mark(output, value, start_s, end_s) for output, value in values.items()]
+
+
+def rasterise(marks: Sequence[Mark], frames: int, frame_s: float) -> dict[str, Floats]:
+    """Turn marks into arrays for `loss.detector_loss`.
+
+    `frames` (outputs, frames) is NaN where unknown; `bags` (findings, bags, frames) is 1 inside
+    each bag, and `bag_labels` (findings, bags) is NaN for those not in use.
+    """
+    dense = np.full((len(OUTPUTS), frames), np.nan, np.float32)
+    owner = np.full(dense.shape, -1)
+    spans = {}
+    for number, mark in enumerate(marks):
+        if mark.end_s > 0 and mark.start_s < frames * frame_s:
+            start = round(max(mark.start_s / frame_s, 0))
+            stop = round(min(mark.end_s / frame_s, frames))
+            row = OUTPUTS.index(mark.output)
+            dense[row, start:stop] = np.nan if mark.bag and mark.value else mark.value
+            owner[row, start:stop] = number
+            if mark.bag:
+                spans[number] = min((mark.end_s - mark.start_s) / frame_s, frames)
+
+    bags = np.zeros((len(FINDINGS), MOST_BAGS, frames), np.float32)
+    labels = np.full(bags.shape[:2], np.nan, np.float32)
+    for row in range(len(FINDINGS)):
+        # A bag that lost much of its length to the crop's edge may have lost its sound too.
+        found = [
+            (inside, marks[number].value)
+            for number, length in spans.items()
+            if (inside := owner[row] == number).sum() > 0.7 * length
+        ]
+        # One more bag of all that is known to be clear punishes a single false peak.
+        if (clear := dense[row] == 0).any():
+            found.insert(0, (clear, 0))
+        for slot, (inside, value) in enumerate(found[:MOST_BAGS]):
+            bags[row, slot], labels[row, slot] = inside, value
+    return {"frames": dense, "bags": bags, "bag_labels": labels}

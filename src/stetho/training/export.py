@@ -1,0 +1,39 @@
+"""From a PyTorch network to the files of a saved model."""
+
+import logging
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+
+def to_onnx(network: nn.Module, example: Mapping[str, Tensor], dynamic_shapes: Any) -> bytes:
+    """Export a network whose inputs are named and shaped as in `example`."""
+    # The exporter warns about PyTorch's own internals, which no user can act on.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            network.eval(),
+            tuple(example.values()),
+            input_names=list(example),
+            output_names=["scores"],
+            dynamic_shapes=dynamic_shapes,
+            opset_version=18,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    # The metadata holds stack traces, with paths on the machine that trained the model.
+    for part in graph, *graph.node, *graph.input, *graph.output, *graph.initializer:
+        part.ClearField("metadata_props")
+    graph.ClearField("value_info")
+    return bytes(model.SerializeToString())
+
+
+def to_safetensors(network: nn.Module) -> bytes:
+    weights = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
+    return safetensors.torch.save(weights)
