@@ -61,8 +61,9 @@ def find_spoiled(track: Track) -> tuple[Mask, tuple[Span, ...]]:
         name = names[np.bincount(cause[run][spoiled[run]]).argmax()]
         widened = slice(max(0, run.start - margin), run.stop + margin)
         clear[widened] = False
-        inaudible = name == "noise" and track.peak < _INAUDIBLE_PEAK
-        spans.append(Span(*track.seconds(widened), "silence" if inaudible else name))
+        spans.append(
+            Span(*track.seconds(widened), "silence" if track.peak < _INAUDIBLE_PEAK else name)
+        )
     return clear, tuple(spans)
 
 

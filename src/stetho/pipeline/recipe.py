@@ -9,10 +9,20 @@ from stetho.pipeline.stages import MelPair, Prepare, Settings
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+class DatasetWeights(Settings):
+    crops: PositiveFloat = 1.0
+    """Its share of the training crops, relative to the other datasets."""
+    positives: PositiveFloat = 1.5
+    """How much missing one of its crackles or wheezes costs, relative to a false one."""
+
+
 class FramesTask(Settings):
     kind: Literal["frames"]
     crop_frames: Annotated[int, Field(ge=32)]
-    dataset_weights: dict[str, PositiveFloat] = Field(default_factory=dict)
+    datasets: dict[str, DatasetWeights] = Field(default_factory=dict)
+
+    def weights(self, dataset: str) -> DatasetWeights:
+        return self.datasets.get(dataset, DatasetWeights())
 
 
 class Augment(Settings):
@@ -29,7 +39,8 @@ class Augment(Settings):
 
 class DetectorModel(Settings):
     kind: Literal["detector"]
-    channels: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
+    tone_channels: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
+    click_channels: tuple[PositiveInt, PositiveInt, PositiveInt]
     width: PositiveInt
     dropout: Share
 

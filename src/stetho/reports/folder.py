@@ -32,7 +32,6 @@ class ReportFolder:
     ) -> None:
         """`given` are the paths that the user gave; `names` has each file and what to call it."""
         files = list(names)
-        path.mkdir(parents=True, exist_ok=True)
         self.path = path
         self.index: Path | None = None
         self._anonymous = anonymous

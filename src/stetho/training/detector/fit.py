@@ -48,7 +48,7 @@ def fit_detector(
     """
     recordings = split(dataset, recipe)
     training = recordings[recordings.part == TRAIN].drop_duplicates("digest")
-    clips = _clips(training, dataset.events, recipe.prepare.sample_rate)
+    clips = _clips(training, dataset.events, recipe)
     backgrounds = [
         clip for clip, label in zip(clips, training.label, strict=True) if label == "normal"
     ]
@@ -102,23 +102,31 @@ def split(dataset: Dataset, recipe: Recipe) -> pd.DataFrame:
     )
 
 
-def _clips(recordings: pd.DataFrame, events: pd.DataFrame, rate: int) -> list[Clip]:
+def _clips(recordings: pd.DataFrame, events: pd.DataFrame, recipe: Recipe) -> list[Clip]:
+    rate = recipe.prepare.sample_rate
     by_recording = dict(iter(events.groupby("recording")))
     clips = []
     rows: Iterable[Any] = recordings.itertuples()
     for row in progress(rows, "Preparing", total=len(recordings)):
         audio = read_audio(row.path)
         samples = choose_mix(audio, None, row.path)(audio.samples)
-        marks = recording_marks(row, by_recording.get(row.recording, events[:0]))
+        own = by_recording.get(row.recording, events[:0])
+        marks = recording_marks(row, own, recipe.task.weights(row.dataset).positives)
         clips.append(Clip(soxr.resample(samples, audio.sample_rate, rate), rate, marks))
     return clips
 
 
 def _sampling_weights(recordings: pd.DataFrame, clips: list[Clip], recipe: Recipe) -> Floats:
-    """Each dataset gets its share; within it, a patient counts by the root of their audio."""
+    """Each dataset gets its share; within it, a patient counts by the root of their audio.
+
+    Where findings are rare, the recordings that have them are drawn about as often as the rest.
+    """
     length = pd.Series([len(clip.samples) for clip in clips], recordings.index)
     weights = length / np.sqrt(length.groupby(recordings.patient).transform("sum"))
-    shares = recordings.dataset.map(lambda name: recipe.task.dataset_weights.get(name, 1.0))
+    found = recordings[list(FINDINGS)].fillna(False).any(axis=1).astype(bool)
+    rarity = 1 / found.groupby(recordings.dataset).transform("mean") - 1
+    weights *= rarity.clip(1, 3).where(found, 1)
+    shares = recordings.dataset.map(lambda name: recipe.task.weights(name).crops)
     return np.asarray(
         weights / weights.groupby(recordings.dataset).transform("sum") * shares, float
     )

@@ -10,7 +10,6 @@ from stetho.pipeline.frames import FINDINGS, OUTPUTS, pool
 
 _FRAME_WEIGHTS = {"crackle": 0.3, "wheeze": 0.3, "breath": 1.0, "poor": 0.1}
 _INTERFERENCE_WEIGHT = 0.4
-_POSITIVE_BAG_WEIGHT = 2.5
 
 
 def detector_loss(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
@@ -19,10 +18,7 @@ def detector_loss(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
     by_frame = _masked(logits, frames).mean(dim=(0, 2)) @ logits.new_tensor(weights)
 
     pooled = pool(logits[:, : len(FINDINGS), None].sigmoid(), batch["bags"])
-    bag_weights = torch.where(labels == 1, _POSITIVE_BAG_WEIGHT, 1.0) * ~labels.isnan()
-    # A crop with one label, for the whole of it, counts more than one breath among many.
-    bag_weights = bag_weights / (~labels.isnan()).sum(dim=2, keepdim=True).clamp(min=1).sqrt()
-    by_bag = (_masked(pooled.logit(1e-6), labels) * bag_weights).sum(dim=2).mean()
+    by_bag = (_masked(pooled.logit(1e-6), labels) * batch["bag_weights"]).sum(dim=2).mean()
 
     # Quality is labelled for a whole recording, and judged by the mean of its frames.
     poor = OUTPUTS.index("poor")

@@ -28,7 +28,7 @@ class Detector(nn.Module):
 
     def __init__(self, model: DetectorModel, features: MelPair) -> None:
         super().__init__()
-        a, b, c, d = model.channels
+        (a, b, c, d), (e, f, g) = model.tone_channels, model.click_channels
         bands, width = features.long.bands, model.width
         rows = -(-bands // 8)
         self.segment = _segment(features)
@@ -41,13 +41,14 @@ class Detector(nn.Module):
         self.at_each_pitch = _conv(d, width, (rows, 1))
         self.at_any_pitch = nn.MaxPool2d((rows, 1))
         self.clicks = nn.Sequential(
-            _conv(features.short.bands, b, (1, 8), stride=(1, 2), padding=(0, 3)),
-            _conv(b, c, (1, 4), stride=(1, 2), padding=(0, 1)),
-            nn.MaxPool2d((1, 2)),
-            _conv(c, d, (1, 4), stride=(1, 2), padding=(0, 1)),
+            _conv(1, e, (4, 8), stride=(2, 2), padding=(1, 3)),
+            _conv(e, f, (3, 3), padding=(1, 1)),
+            nn.MaxPool2d((2, 2)),
+            _conv(f, g, (3, 4), stride=(1, 2), padding=(1, 1)),
+            _conv(g, width, (features.short.bands // 4, 2), stride=(1, 2)),
         )
         self.context = nn.Sequential(
-            _conv(width + 2 * d, width, (1, 1)),
+            _conv(2 * width + d, width, (1, 1)),
             *(_Residual(width, *layer, dropout=model.dropout) for layer in _CONTEXT_LAYERS),
         )
         self.lung = _head(width, OUTPUTS.index("poor"))
@@ -65,13 +66,17 @@ class Detector(nn.Module):
 
     def forward(self, long: Tensor, short: Tensor) -> Tensor:
         shape, change = _normalise(long, _HOPS_PER_FRAME)
-        image = torch.stack([change.mT, (shape @ self.contrast).mT], dim=3).permute(0, 3, 1, 2)
-        tones = self.tones(image)
-        clicks = self.clicks(_row(_normalise(short, 4 * _HOPS_PER_FRAME)[1]))
+        tones = self.tones(_image(change, shape @ self.contrast))
+        clicks = self.clicks(_image(_normalise(short, 4 * _HOPS_PER_FRAME)[1]))
         heard = torch.cat([self.at_each_pitch(tones), self.at_any_pitch(tones), clicks], dim=1)
         hidden = self.context(heard)
         quality = self.quality(torch.cat([hidden, self.shape(_row(shape))], dim=1))
         return torch.cat([self.lung(hidden), quality], dim=1)[:, :, 0]
+
+
+def _image(*planes: Tensor) -> Tensor:
+    """Each (batch, time, bands) -> (batch, planes, bands, time)."""
+    return torch.stack([plane.mT for plane in planes], dim=3).permute(0, 3, 1, 2)
 
 
 def _row(sequence: Tensor) -> Tensor:

@@ -26,13 +26,14 @@ class Mark:
     start_s: float = -np.inf
     end_s: float = np.inf
     bag: bool = False
+    weight: float = 1.0
 
     def moved(self, origin_s: float, speed: float) -> "Mark":
         start_s, end_s = ((time - origin_s) / speed for time in (self.start_s, self.end_s))
         return replace(self, start_s=start_s, end_s=end_s)
 
 
-def recording_marks(recording: Any, events: pd.DataFrame) -> list[Mark]:
+def recording_marks(recording: Any, events: pd.DataFrame, positive_weight: float) -> list[Mark]:
     """Read one row of a dataset's recordings, and its events."""
     if pd.isna(recording.label):
         return []
@@ -54,7 +55,7 @@ def recording_marks(recording: Any, events: pd.DataFrame) -> list[Mark]:
         # Where only some breaths are annotated, an adventitious event may be half of a breath.
         if event.cycle or not (event.crackle or event.wheeze):
             marks += breath_marks(start, end)
-    return marks
+    return [replace(mark, weight=positive_weight) if mark.value else mark for mark in marks]
 
 
 def breath_marks(start_s: float, end_s: float) -> list[Mark]:
@@ -73,7 +74,7 @@ def rasterise(marks: Sequence[Mark], frames: int, frame_s: float) -> dict[str, F
     """Turn marks into arrays for `loss.detector_loss`.
 
     `frames` (outputs, frames) is NaN where unknown; `bags` (findings, bags, frames) is 1 inside
-    each bag, and `bag_labels` (findings, bags) is NaN for those not in use.
+    each bag; `bag_labels` and `bag_weights` are (findings, bags), and 0 for bags not in use.
     """
     dense = np.full((len(OUTPUTS), frames), np.nan, np.float32)
     owner = np.full(dense.shape, -1)
@@ -89,17 +90,19 @@ def rasterise(marks: Sequence[Mark], frames: int, frame_s: float) -> dict[str, F
                 spans[number] = min((mark.end_s - mark.start_s) / frame_s, frames)
 
     bags = np.zeros((len(FINDINGS), MOST_BAGS, frames), np.float32)
-    labels = np.full(bags.shape[:2], np.nan, np.float32)
+    labels, weights = np.zeros((2, *bags.shape[:2]), np.float32)
     for row in range(len(FINDINGS)):
         # A bag that lost much of its length to the crop's edge may have lost its sound too.
         found = [
-            (inside, marks[number].value)
+            (inside, marks[number].value, marks[number].weight)
             for number, length in spans.items()
             if (inside := owner[row] == number).sum() > 0.7 * length
         ]
         # One more bag of all that is known to be clear punishes a single false peak.
         if (clear := dense[row] == 0).any():
-            found.insert(0, (clear, 0))
-        for slot, (inside, value) in enumerate(found[:MOST_BAGS]):
+            found.insert(0, (clear, 0, 1))
+        for slot, (inside, value, weight) in enumerate(found[:MOST_BAGS]):
             bags[row, slot], labels[row, slot] = inside, value
-    return {"frames": dense, "bags": bags, "bag_labels": labels}
+            # A label for a whole crop counts more than one breath among many.
+            weights[row, slot] = weight / np.sqrt(len(found))
+    return {"frames": dense, "bags": bags, "bag_labels": labels, "bag_weights": weights}
