@@ -1,4 +1,4 @@
-"""Find crackles, wheezes and breaths in stethoscope recordings.
+"""Find crackles, wheezes and breaths in stethoscope recordings, and evaluate classifiers of them.
 
 Research software, not a medical device.
 """
@@ -7,53 +7,54 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stetho import features
-    from stetho.analysis.batch import Failure
-    from stetho.api import Result, analyze, analyze_many, train
-    from stetho.audio.decode import read_audio
-    from stetho.audio.recording import Recording
-    from stetho.datasets.dataset import Dataset
-    from stetho.datasets.load import load_dataset
-    from stetho.datasets.simulator.breathing import simulate
-    from stetho.errors import InputError, StethoError, UsageError
+    from stetho import features as features
+    from stetho.analysis.batch import Failure as Failure
+    from stetho.api.analysis import Result as Result
+    from stetho.api.analysis import analyze as analyze
+    from stetho.api.analysis import analyze_many as analyze_many
+    from stetho.api.feature_files import export_features as export_features
+    from stetho.api.research import audit as audit
+    from stetho.api.research import compare as compare
+    from stetho.api.research import evaluate as evaluate
+    from stetho.api.research import recipes as recipes
+    from stetho.api.research import score as score
+    from stetho.api.research import train as train
+    from stetho.api.studies import reproduce as reproduce
+    from stetho.audio.decode import read_audio as read_audio
+    from stetho.audio.recording import Recording as Recording
+    from stetho.datasets.dataset import Dataset as Dataset
+    from stetho.datasets.load import load_dataset as load_dataset
+    from stetho.datasets.simulator.breathing import simulate as simulate
+    from stetho.errors import InputError as InputError
+    from stetho.errors import StethoError as StethoError
+    from stetho.errors import UsageError as UsageError
 
 __version__ = "0.1.0"
-__all__ = [
-    "Dataset",
-    "Failure",
-    "InputError",
-    "Recording",
-    "Result",
-    "StethoError",
-    "UsageError",
-    "analyze",
-    "analyze_many",
-    "features",
-    "load_dataset",
-    "read_audio",
-    "simulate",
-    "train",
-]
 
 # Imported on first use, so that each command pays only for the libraries that it needs.
-_HOMES = {
-    "Dataset": "datasets.dataset",
-    "Failure": "analysis.batch",
-    "Recording": "audio.recording",
-    "load_dataset": "datasets.load",
-    "read_audio": "audio.decode",
-    "simulate": "datasets.simulator.breathing",
-    **dict.fromkeys(["InputError", "StethoError", "UsageError"], "errors"),
+_EXPORTS = {
+    "analysis.batch": ["Failure"],
+    "api.analysis": ["Result", "analyze", "analyze_many"],
+    "api.feature_files": ["export_features"],
+    "api.research": ["audit", "compare", "evaluate", "recipes", "score", "train"],
+    "api.studies": ["reproduce"],
+    "audio.decode": ["read_audio"],
+    "audio.recording": ["Recording"],
+    "datasets.dataset": ["Dataset"],
+    "datasets.load": ["load_dataset"],
+    "datasets.simulator.breathing": ["simulate"],
+    "errors": ["InputError", "StethoError", "UsageError"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'stetho' has no attribute {name!r}")
     if name == "features":
         return import_module("stetho.features")
-    return getattr(import_module(f"stetho.{_HOMES.get(name, 'api')}"), name)
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"stetho.{module}"), name)
+    raise AttributeError(f"module 'stetho' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return ["__version__", "features", *(name for names in _EXPORTS.values() for name in names)]

@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from stetho.audio.search import AUDIO_SUFFIXES, MAKERS_SUFFIXES, find_files
+from stetho.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,10 @@ class Failure:
 
     file: str
     cause: str
+
+    @classmethod
+    def of(cls, file: str, error: InputError) -> Self:
+        return cls(file, str(error).removeprefix(f"{file}: "))
 
     def __str__(self) -> str:
         return f"{self.file}: {self.cause}"

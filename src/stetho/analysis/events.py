@@ -7,7 +7,7 @@ import numpy as np
 from stetho.analysis.track import Track
 from stetho.arrays import Floats, Mask
 from stetho.audio.labels import Span
-from stetho.pipeline.calibration import FindingCalibration
+from stetho.pipeline.calibration import Calibration
 from stetho.pipeline.frames import pool
 from stetho.signal.filters import moving_average
 from stetho.signal.runs import find_runs
@@ -29,10 +29,10 @@ def smoothed_scores(track: Track, label: str, clear: Mask, smooth_frames: int) -
 
 
 def find_events(
-    track: Track, label: str, clear: Mask, calibration: FindingCalibration
+    track: Track, label: str, clear: Mask, calibration: Calibration
 ) -> tuple[float, list[Event]]:
     """The recording's probability of a finding, which is its likeliest event's, and the events."""
-    line = calibration.recording
+    line = calibration.findings[label].recording
     probabilities = line(smoothed_scores(track, label, clear, calibration.smooth_frames))
     events = [
         Event(*track.seconds(run), label, peak)

@@ -7,7 +7,7 @@ from stetho.arrays import Floats, Mask
 _CELL_S = 0.25
 _SAMPLES_LOOKED_AT = 1000
 _SILENT_RANGE = 1e-7
-_CLIPPED_SHARE = 0.3
+_CLIPPED_SHARE = 0.2
 
 
 class LevelMonitor:

@@ -24,6 +24,8 @@ REASONS = {
 }
 
 _LEAST_USABLE_SHARE = 0.35
+_MOST_CLIPPED_SHARE = 0.45
+"""Where this much is clipped heavily, the rest is clipped lightly, and sounds like crackles."""
 _SHORTEST_FAULT_S = 0.45
 _MARGIN_S = 0.25
 """Left out on both sides of a spoiled stretch, whose abrupt edges sound like crackles."""
@@ -78,7 +80,11 @@ def judge_quality(
     probability = 1.0
     if track.duration_s < SHORTEST_S:
         reasons = ["too short"]
-    elif clear.mean() < _LEAST_USABLE_SHARE or clear.sum() * track.frame_s < SHORTEST_S:
+    elif (
+        clear.mean() < _LEAST_USABLE_SHARE
+        or clear.sum() * track.frame_s < SHORTEST_S
+        or (track.faults["clipping"] & ~clear).mean() > _MOST_CLIPPED_SHARE
+    ):
         seconds: Counter[str] = Counter()
         for span in spoiled:
             seconds[span.label] += round(100 * span.length)

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from stetho.analysis.channels import Mix
+from stetho.analysis.classify import Prediction
 from stetho.analysis.events import Event, span_score
 from stetho.analysis.quality import Quality
 from stetho.analysis.track import Track
 from stetho.arrays import Mask
 from stetho.audio.labels import Span
 from stetho.errors import InputError
-from stetho.pipeline.saved import Description
+from stetho.pipeline.saved import DetectorDescription
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ class Analysis:
     events: tuple[Event, ...]
     breaths: tuple[Span, ...]
     respiratory_rate_bpm: float | None
-    model: Description = field(repr=False)
+    prediction: Prediction | None
+    """A classifier's answer, if one was asked."""
+    model: DetectorDescription = field(repr=False)
     track: Track = field(repr=False)
     clear: Mask = field(repr=False)
     mix: Mix = field(repr=False)
@@ -57,7 +60,7 @@ class Analysis:
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values, as `stetho analyze --json` prints it."""
         quality, rate = self.quality, self.respiratory_rate_bpm
-        return {
+        plain: dict[str, Any] = {
             "file": self.file,
             "duration_s": round(self.duration_s, 3),
             "quality": {
@@ -79,6 +82,13 @@ class Analysis:
             "respiratory_rate_bpm": None if rate is None else round(rate, 1),
             "model": {"name": self.model.name, "version": self.model.version},
         }
+        if found := self.prediction:
+            plain["prediction"] = {
+                "label": found.label,
+                "probabilities": {name: round(p, 6) for name, p in found.probabilities.items()},
+                "model": {"name": found.model.name, "version": found.model.version},
+            }
+        return plain
 
 
 def _times(span: Span) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import numpy as np
 import soxr
 
 from stetho.arrays import Floats
-from stetho.pipeline.predictor import Predictor
+from stetho.pipeline.predictor import FramePredictor
 
 _MOST_FRAMES_AT_ONCE = 1500
 
@@ -16,7 +16,7 @@ class FrameStream:
     on both sides, and only the frames between are kept.
     """
 
-    def __init__(self, predictor: Predictor, sample_rate: int) -> None:
+    def __init__(self, predictor: FramePredictor, sample_rate: int) -> None:
         self._predictor = predictor
         self._segment = predictor.description.segment
         target = predictor.description.prepare.sample_rate

@@ -9,7 +9,7 @@ from stetho.analysis.levels import LevelMonitor
 from stetho.analysis.stream import FrameStream
 from stetho.arrays import Floats, Mask
 from stetho.audio.recording import Audio
-from stetho.pipeline.predictor import Predictor
+from stetho.pipeline.predictor import FramePredictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Track:
         return frames.start * self.frame_s, min(frames.stop * self.frame_s, self.duration_s)
 
 
-def listen(audio: Audio, mix: Mix, predictor: Predictor) -> Track:
+def listen(audio: Audio, mix: Mix, predictor: FramePredictor) -> Track:
     stream = FrameStream(predictor, audio.sample_rate)
     used = np.flatnonzero(mix.weights)
     monitor = LevelMonitor(audio.sample_rate, len(used))

@@ -1,6 +1,5 @@
 """Sound in memory."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol, Self
@@ -70,10 +69,6 @@ class Recording:
         step = BLOCK_VALUES // self.channels
         for start in range(0, self.samples.shape[1], step):
             yield self.samples[:, start : start + step]
-
-    def digest(self) -> str:
-        """A hash of the samples: equal for copies of a recording in any lossless container."""
-        return hashlib.sha256(self.samples.tobytes()).hexdigest()[:16]
 
 
 def to_float(samples: np.ndarray) -> Floats:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import stetho
-from stetho.cli import analyze, train
+from stetho.cli import analyze, research
 from stetho.errors import StethoError, UsageError
 
 app = typer.Typer(
@@ -18,7 +18,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in analyze.analyze, analyze.demo, train.train:
+for command in (
+    *(analyze.analyze, analyze.demo, research.audit, research.evaluate, research.train),
+    *(research.reproduce, research.score, research.compare, research.features, research.recipes),
+):
     app.command()(command)
 
 
@@ -34,7 +37,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Find crackles, wheezes and breaths in stethoscope recordings."""
+    """Find crackles, wheezes and breaths in stethoscope recordings, and evaluate classifiers."""
 
 
 def main() -> None:

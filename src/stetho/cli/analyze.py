@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import stetho
+from stetho.cli.options import Jobs
 
 if TYPE_CHECKING:
     from stetho.analysis.result import Analysis
@@ -34,9 +35,7 @@ def analyze(
     model: Annotated[
         str, Option(metavar="NAME_OR_DIR", help="A bundled model, or one from `stetho train`.")
     ] = "detector",
-    jobs: Annotated[
-        int | None, Option(min=1, metavar="N", help="Cores to use. Default: all.")
-    ] = None,
+    jobs: Jobs = None,
 ) -> None:
     """Report quality, crackles, wheezes and breathing for recordings."""
     out = out or (None if as_json else Path("stetho-results"))
@@ -85,6 +84,7 @@ def _summary(analysis: "Analysis", name: str, *, brief: bool) -> str:
         headline = typer.style(headline, bold=True, fg=None if analysis.quality.usable else "red")
     if brief:
         rate = [details["Breathing"]] if analysis.respiratory_rate_bpm else []
+        rate += [f"class {details['Prediction']}"] if analysis.prediction else []
         return " ".join([f"{name}: {'; '.join([headline, *rate])}.", *analysis.quality.notes])
     lines = [f"{title:<10} {line}" for title, line in details.items()]
     first = f"{name} ({wording.clock(analysis.duration_s)}): {headline}"

@@ -1,7 +1,8 @@
 """The one shape that every source of labelled recordings has."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import pandas as pd
@@ -32,6 +33,8 @@ EVENT_COLUMNS = {
     "cycle": "bool",
 }
 
+SOUND_LABELS = ("normal", "crackle", "wheeze", "both")
+
 Row = Mapping[str, object]
 
 
@@ -41,9 +44,13 @@ class Source:
 
     name: str
     title: str
-    citation: str
-    terms: str
-    published_recordings: int
+    citation: str = ""
+    terms: str = ""
+    published_recordings: int | None = None
+
+    @property
+    def is_public(self) -> bool:
+        return self.published_recordings is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,26 +69,39 @@ class Dataset:
     @classmethod
     def from_rows(cls, source: Source, recordings: Iterable[Row], events: Iterable[Row]) -> Self:
         return cls(
-            _table(recordings, RECORDING_COLUMNS).fillna({"dataset": source.name}),
+            _table(recordings, RECORDING_COLUMNS).assign(dataset=source.name),
             _table(events, EVENT_COLUMNS).sort_values(["recording", "start_s"], ignore_index=True),
             (source,),
         )
 
     @classmethod
-    def combine(cls, datasets: Sequence[Self]) -> Self:
-        """Pool datasets, prefixing ids with the dataset's name: two may have a patient 101."""
-        recordings, events = [], []
-        for dataset in datasets:
-            prefix = f"{dataset.sources[0].name}/"
-            table = dataset.recordings
+    def combine(cls, datasets: Sequence[Self], *, separate_cohorts: bool = False) -> Self:
+        """Pool datasets, prefixing ids with the dataset's name: two may have a patient 101.
+
+        Manifests may list the same patients, so their ids stay, unless they are `separate_cohorts`.
+        """
+        if len(datasets) == 1:
+            return datasets[0]
+        recordings, events, sources = [], [], {}
+        for number, dataset in enumerate(datasets, start=1):
+            source, table = dataset.sources[0], dataset.recordings
+            if source.name in sources and not source.is_public:
+                source = replace(source, name=f"{source.name}-{number}")
+            sources[source.name] = source
+            prefix = f"{source.name}/"
+            patient = (
+                prefix + table.patient if source.is_public or separate_cohorts else table.patient
+            )
             recordings.append(
-                table.assign(recording=prefix + table.recording, patient=prefix + table.patient)
+                table.assign(
+                    dataset=source.name, recording=prefix + table.recording, patient=patient
+                )
             )
             events.append(dataset.events.assign(recording=prefix + dataset.events.recording))
         return cls(
-            pd.concat(recordings, ignore_index=True),
-            pd.concat(events, ignore_index=True),
-            tuple(source for dataset in datasets for source in dataset.sources),
+            pd.concat(recordings).drop_duplicates("recording", ignore_index=True),
+            pd.concat(events).drop_duplicates(ignore_index=True),
+            tuple(sources.values()),
         )
 
     def __repr__(self) -> str:
@@ -94,7 +114,16 @@ class Dataset:
 
 def sound_label(*, crackle: bool, wheeze: bool) -> str:
     """Name a combination of findings."""
-    return ("normal", "crackle", "wheeze", "both")[crackle + 2 * wheeze]
+    return SOUND_LABELS[crackle + 2 * wheeze]
+
+
+def findings_in(label: str) -> dict[str, bool]:
+    """The findings that a lower-case label names. Rhonchi and stridor count as wheezes."""
+    affirmed = re.sub(r"\b(no|non|not|without)\b.*", "", label)
+    return {
+        "crackle": bool(re.search("crackle|crep|both", affirmed)),
+        "wheeze": bool(re.search("wheez|rhonch|stridor|both", affirmed)),
+    }
 
 
 def _table(rows: Iterable[Row], columns: dict[str, str]) -> pd.DataFrame:

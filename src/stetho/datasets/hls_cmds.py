@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from stetho.audio.search import find_files
-from stetho.datasets.dataset import Dataset, Row, Source
+from stetho.datasets.dataset import Dataset, Row, Source, findings_in
 from stetho.errors import InputError
 
 SOURCE = Source(
@@ -50,8 +50,7 @@ def _recording(path: Path, kind: str, entry: dict[str, str]) -> Row:
         "site": entry["Location"],
         "sex": entry["Gender"],
         "label": label,
-        "crackle": None if kind == "heart" else "crackles" in label,
-        "wheeze": None if kind == "heart" else label in ("wheezing", "rhonchi"),
+        **({} if kind == "heart" else findings_in(label)),
         "kind": kind,
         "mixture": entry.get("Mixed Sound ID"),
     }

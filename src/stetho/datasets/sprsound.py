@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from stetho.audio.search import find_files
-from stetho.datasets.dataset import Dataset, Row, Source
+from stetho.datasets.dataset import Dataset, Row, Source, findings_in
 from stetho.errors import InputError
 
 SOURCE = Source(
@@ -22,8 +22,6 @@ SOURCE = Source(
 )
 NAME = re.compile(r"(?P<patient>\d*)_(?P<age>\d+(?:\.\d+)?)_(?P<sex>[01])_(?P<site>p\d)_\d+")
 
-_CRACKLES = {"fine crackle", "coarse crackle", "wheeze+crackle"}
-_WHEEZES = {"wheeze", "rhonchi", "stridor", "wheeze+crackle"}
 _RECORD_LABELS = ("normal", "das", "cas", "cas & das")
 
 
@@ -90,16 +88,15 @@ def _read_annotation(path: Path) -> tuple[Row, list[Row]]:
             "start_s": start,
             "end_s": end,
             "label": kind,
-            "crackle": kind in _CRACKLES,
-            "wheeze": kind in _WHEEZES,
+            **findings_in(kind),
             "cycle": False,
         }
         for start, end, kind in spans
     ]
     label = (content.get("record_annotation") or content.get("recording_annotation") or "").lower()
     if not label and events:
-        kinds = {kind for _, _, kind in spans}
-        label = _RECORD_LABELS[bool(kinds & _CRACKLES) + 2 * bool(kinds & _WHEEZES)]
+        found = findings_in(" ".join(kind for _, _, kind in spans))
+        label = _RECORD_LABELS[found["crackle"] + 2 * found["wheeze"]]
     if label not in _RECORD_LABELS:
         return ({"label": label, "poor_quality": True} if label == "poor quality" else {}), events
     findings = {"crackle": "das" in label, "wheeze": "cas" in label}

@@ -1,22 +1,41 @@
 """Intervals by bootstrap over patients: one patient's recordings are not independent."""
 
+from collections.abc import Callable, Mapping
+
 import numpy as np
 import pandas as pd
 
 from stetho.arrays import Floats
+from stetho.evaluation.estimate import Estimate
+
+RESAMPLES = 1000
+_WEIGHTS_AT_ONCE = 2**21
 
 
-def bootstrap_weights(patients: pd.Series, *, resamples: int = 1000, seed: int = 0) -> Floats:
-    """How often each sample counts: (1 + resamples, samples). Row 0 is the data as it is."""
+def bootstrap(
+    patients: pd.Series, measure: Callable[[Floats], Mapping[str, Floats]]
+) -> dict[str, Floats]:
+    """Measure the data as it is, at index 0, and then each resample of its patients.
+
+    `measure` takes how often each sample counts, (resamples, samples), and returns named metrics.
+    The same patients always give the same resamples, so two results can be paired.
+    """
     codes, names = pd.factorize(patients, sort=True)
     even = np.full(len(names), 1 / len(names))
-    draws = np.random.default_rng(seed).multinomial(len(names), even, size=resamples)
-    return np.vstack([np.ones(len(names)), draws])[:, codes]
+    rng = np.random.default_rng(0)
+    step = max(1, _WEIGHTS_AT_ONCE // len(codes))
+    parts = [measure(np.ones((1, len(codes))))]
+    for done in range(0, RESAMPLES, step):
+        draws = rng.multinomial(len(names), even, min(step, RESAMPLES - done))
+        parts.append(measure(draws.astype(float)[:, codes]))
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def interval(values: Floats) -> dict[str, float] | None:
-    """The value and 95% interval from a metric of `bootstrap_weights`, or None if undefined."""
-    if np.isnan(values[0]):
-        return None
-    low, high = np.nanpercentile(values[1:], [2.5, 97.5])
-    return {"value": float(values[0]), "low": float(low), "high": float(high)}
+def estimates(resampled: Mapping[str, Floats]) -> dict[str, Estimate]:
+    """The value and 95% interval of each metric that the data defines."""
+    found = {}
+    for name, values in resampled.items():
+        if np.isfinite(values[0]):
+            low, high = np.percentile(values[np.isfinite(values)], [2.5, 97.5])
+            found[name] = Estimate(value=values[0], low=low, high=high)
+    return found

@@ -4,13 +4,22 @@
 so that a whole bootstrap is one call. A metric that a resample cannot define is NaN there.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from stetho.arrays import Floats, Mask
+from stetho.arrays import Floats, Ints, Mask
+
+CALIBRATION_BINS = 10
 
 
 def mean(values: Floats | Mask, weights: Floats) -> Floats:
     return _ratio(weights @ values, weights.sum(axis=1))
+
+
+def defined_mean(values: Floats) -> Floats:
+    """The mean of what is not NaN along the last axis."""
+    return _ratio(np.nansum(values, axis=-1), np.isfinite(values).sum(axis=-1))
 
 
 def median(values: Floats, weights: Floats) -> Floats:
@@ -32,13 +41,50 @@ def specificity(truth: Mask, decided: Mask, weights: Floats) -> Floats:
 
 def auroc(truth: Mask, scores: Floats, weights: Floats) -> Floats:
     """The chance that a positive sample outscores a negative one; a tie counts half."""
-    order = np.argsort(scores)
-    _, ties = np.unique(scores[order], return_index=True)
-    positive, negative = (
-        np.add.reduceat((weights * side)[:, order], ties, axis=1) for side in (truth, ~truth)
-    )
-    wins = (positive * (np.cumsum(negative, axis=1) - negative / 2)).sum(axis=1)
-    return _ratio(wins, positive.sum(axis=1) * negative.sum(axis=1))
+    levels = np.unique(scores[truth])
+    # Even bins lie between the positives' scores, odd ones at them.
+    bins = np.searchsorted(levels, scores) + np.searchsorted(levels, scores, "right")
+    size = 2 * len(levels) + 1
+    sums = _sum_by(bins + size * truth, 2 * size, weights)
+    negative, positive = sums[:, :size], sums[:, size + 1 :: 2]
+    beaten = np.cumsum(negative, axis=1)[:, 1::2] - negative[:, 1::2] / 2
+    return _ratio((positive * beaten).sum(axis=1), positive.sum(axis=1) * negative.sum(axis=1))
+
+
+def confusion(truth: Ints, decided: Ints, classes: int, weights: Floats) -> Floats:
+    """(resamples, true class, predicted class)"""
+    return _sum_by(truth * classes + decided, classes**2, weights).reshape(-1, classes, classes)
+
+
+def accuracy(counts: Floats) -> Floats:
+    return _ratio(np.trace(counts, axis1=1, axis2=2), counts.sum(axis=(1, 2)))
+
+
+def kappa(counts: Floats) -> Floats:
+    by_chance = _ratio((counts.sum(1) * counts.sum(2)).sum(axis=1), counts.sum(axis=(1, 2)) ** 2)
+    return _ratio(accuracy(counts) - by_chance, 1 - by_chance)
+
+
+def class_metrics(counts: Floats) -> dict[str, Floats]:
+    """Each (resamples, classes). A class that occurs but is never predicted has precision 0."""
+    hits, true, said = np.diagonal(counts, axis1=1, axis2=2), counts.sum(2), counts.sum(1)
+    total = true.sum(axis=1, keepdims=True)
+    rejections = total - true - said + hits
+    found = {
+        "precision": np.nan_to_num(_ratio(hits, said)),
+        "sensitivity": _ratio(hits, true),
+        "specificity": _ratio(rejections, total - true),
+        "f1": _ratio(2 * hits, true + said),
+        "npv": _ratio(rejections, total - said),
+    }
+    return {name: np.where(true + said > 0, values, np.nan) for name, values in found.items()}
+
+
+def against_reference(counts: Floats, reference: int) -> tuple[Floats, Floats]:
+    """The challenges' sensitivity, which counts only the exact class, and their specificity."""
+    hits, true = np.diagonal(counts, axis1=1, axis2=2), counts.sum(2)
+    others = np.arange(counts.shape[1]) != reference
+    return _ratio(hits @ others, true @ others), _ratio(hits[:, reference], true[:, reference])
 
 
 def sprsound_score(sensitivity: Floats, specificity: Floats) -> Floats:
@@ -46,6 +92,64 @@ def sprsound_score(sensitivity: Floats, specificity: Floats) -> Floats:
     total = sensitivity + specificity
     score: Floats = (total / 2 + 2 * sensitivity * specificity / np.maximum(total, 1e-12)) / 2
     return score
+
+
+def brier(truth: Ints, probabilities: Floats, weights: Floats) -> Floats:
+    """Summed over the classes; with two, the usual score of one of them."""
+    errors = np.square(probabilities - np.eye(probabilities.shape[1])[truth]).sum(axis=1)
+    return mean(errors / (2 if probabilities.shape[1] == 2 else 1), weights)
+
+
+def claims(truth: Ints, probabilities: Floats) -> tuple[Floats, Mask]:
+    """What calibration is judged on, and whether each came true.
+
+    With two classes that is the second one's probability; with more, the likeliest class's.
+    """
+    if probabilities.shape[1] == 2:
+        return probabilities[:, 1], truth == 1
+    return probabilities.max(axis=1), probabilities.argmax(axis=1) == truth
+
+
+def calibration_bins(claimed: Floats) -> Ints:
+    return np.minimum(claimed * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+
+
+def calibration_error(truth: Ints, probabilities: Floats, weights: Floats) -> Floats:
+    """The expected gap between probability and frequency, in ten equal bins."""
+    claimed, happened = claims(truth, probabilities)
+    gaps = np.eye(CALIBRATION_BINS)[calibration_bins(claimed)] * (claimed - happened)[:, None]
+    return _ratio(np.abs(weights @ gaps).sum(axis=1), weights.sum(axis=1))
+
+
+def calibration_slope(truth: Ints, probabilities: Floats) -> Callable[[Floats], Floats]:
+    """The slope of a logistic regression of the outcome on the claimed log-odds: 1 is ideal.
+
+    It is fitted once. The returned function takes each resample one Newton step from there.
+    """
+    claimed, happened = claims(truth, probabilities)
+    claimed = np.clip(claimed, 1e-6, 1 - 1e-6)
+    x = np.log(claimed / (1 - claimed))
+    design = np.stack([np.ones_like(x), x], axis=1)
+
+    def step(line: Floats, weights: Floats) -> Floats:
+        fitted = np.exp(-np.logaddexp(0, -design @ line))
+        gradient = weights @ (design * (happened - fitted)[:, None])
+        a, b, c = (weights @ (x[:, None] ** [0, 1, 2] * (fitted * (1 - fitted))[:, None])).T
+        change = [c * gradient[:, 0] - b * gradient[:, 1], a * gradient[:, 1] - b * gradient[:, 0]]
+        return line + _ratio(np.array(change), a * c - b * b).T
+
+    # Where the scores separate the outcomes perfectly, or never vary, no slope exists.
+    sides = x[happened], x[~happened]
+    if not all(map(len, sides)) or min(map(np.max, sides)) <= max(map(np.min, sides)):
+        return lambda weights: np.full(len(weights), np.nan)
+    line: Floats = np.zeros(2)
+    for _ in range(25):
+        line = np.nan_to_num(step(line, np.ones((1, len(x))))[0])
+    return lambda weights: step(line, weights)[:, 1]
+
+
+def _sum_by(bins: Ints, size: int, weights: Floats) -> Floats:
+    return np.stack([np.bincount(bins, row, size) for row in weights]).astype(float, copy=False)
 
 
 def _ratio(numerator: Floats, denominator: Floats) -> Floats:

@@ -1,5 +1,16 @@
 """Features of lung sounds, as plain functions over NumPy arrays."""
 
+from stetho.features.cepstrum import log_mel, mfcc
 from stetho.features.mel import mel_filters, mel_power
+from stetho.features.ordinal import gwop, gwop_names, gwop_windows, weighted_permutation_entropy
 
-__all__ = ["mel_filters", "mel_power"]
+__all__ = [
+    "gwop",
+    "gwop_names",
+    "gwop_windows",
+    "log_mel",
+    "mel_filters",
+    "mel_power",
+    "mfcc",
+    "weighted_permutation_entropy",
+]

@@ -1,11 +1,12 @@
-"""From a network's scores to probabilities and decisions."""
+"""From the detector's scores to probabilities and decisions."""
 
 from typing import Any
 
 import numpy as np
+from pydantic import PositiveInt
 
 from stetho.arrays import Floats
-from stetho.pipeline.stages import Settings
+from stetho.settings import Settings
 
 
 def logit(probability: Floats | float) -> Any:
@@ -29,7 +30,6 @@ class Platt(Settings):
 
 
 class FindingCalibration(Settings):
-    smooth_frames: int
     recording: Platt = Platt()
     """For the highest smoothed frame score of a recording or an event."""
     span: Platt = Platt()
@@ -37,5 +37,6 @@ class FindingCalibration(Settings):
 
 
 class Calibration(Settings):
+    smooth_frames: PositiveInt
     findings: dict[str, FindingCalibration]
     poor: Platt = Platt()

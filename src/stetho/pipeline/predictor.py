@@ -1,35 +1,37 @@
 """The fitted flow from samples to scores. Whatever is scored or shipped runs through here."""
 
-import hashlib
 import os
-from functools import cache
-from pathlib import Path
+from functools import lru_cache
+from typing import Generic, TypeVar
 
 import numpy as np
 import onnxruntime
 
 from stetho.arrays import Floats
-from stetho.errors import InputError
-from stetho.pipeline import saved
+from stetho.pipeline.saved import (
+    ClassifierDescription,
+    Description,
+    DetectorDescription,
+    model_folder,
+    read_model,
+)
 
-_BUNDLED = Path(__file__).with_name("models")
+Kind = TypeVar("Kind", bound=Description)
 
 
-class Predictor:
-    """A saved model, ready to run. Threads may share one."""
+class Predictor(Generic[Kind]):
+    """A model, ready to run. Threads may share one."""
 
-    def __init__(self, description: saved.Description, network: bytes) -> None:
+    def __init__(self, description: Kind, network: bytes) -> None:
         self.description = description
-        self._network = network
-        options = onnxruntime.SessionOptions()
-        # The network is small: cores gain more from a recording each than from sharing one.
-        options.intra_op_num_threads = 1
-        options.enable_mem_pattern = False
-        self._session = onnxruntime.InferenceSession(network, options, ["CPUExecutionProvider"])
+        self.network = network
+        self._session = _session(network)
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return Predictor, (self.description, self._network)
+    def _run(self, inputs: dict[str, Floats]) -> Floats:
+        return np.asarray(self._session.run(None, inputs)[0])
 
+
+class FramePredictor(Predictor[DetectorDescription]):
     @property
     def frame_s(self) -> float:
         return self.description.segment.frame_samples / self.description.prepare.sample_rate
@@ -37,30 +39,39 @@ class Predictor:
     def frames(self, samples: Floats) -> Floats:
         """Score one channel at the model's sample rate: (samples,) -> (labels, frames)."""
         model = self.description
-        whole = np.pad(
-            model.prepare(samples), (0, -len(samples) % model.segment.frame_samples), "reflect"
-        )
+        spare = -len(samples) % model.segment.frame_samples
+        whole = np.pad(model.prepare(samples), (0, spare), "reflect")
         features = model.features(whole, model.prepare.sample_rate)
-        (scores,) = self._session.run(None, {name: x[None] for name, x in features.items()})
-        return np.asarray(scores[0])
+        return np.asarray(self._run({name: x[None] for name, x in features.items()})[0])
 
 
-def load_predictor(model: str | os.PathLike[str] = "detector") -> Predictor:
+class WindowPredictor(Predictor[ClassifierDescription]):
+    def classify(self, features: Floats) -> Floats:
+        """(windows, features) -> probabilities (windows, labels)"""
+        return self._run({"features": features.astype(np.float32, copy=False)})
+
+
+def load_predictor(model: str | os.PathLike[str]) -> FramePredictor | WindowPredictor:
     """Load a bundled model by name, or any model from its folder."""
-    if isinstance(model, str) and model in os.listdir(_BUNDLED):  # noqa: PTH208
-        return _load_bundled(model)
-    return _load(Path(model))
+    if model == "detector":
+        return bundled_detector()
+    description, network = read_model(model_folder(model))
+    if isinstance(description, DetectorDescription):
+        return FramePredictor(description, network)
+    return WindowPredictor(description, network)
 
 
-@cache
-def _load_bundled(name: str) -> Predictor:
-    return _load(_BUNDLED / name)
+@lru_cache(maxsize=1)
+def bundled_detector() -> FramePredictor:
+    predictor = load_predictor(model_folder("detector"))
+    assert isinstance(predictor, FramePredictor)
+    return predictor
 
 
-def _load(folder: Path) -> Predictor:
-    description = saved.read_description(folder)
-    path = folder / saved.NETWORK
-    network = path.read_bytes() if path.is_file() else b""
-    if hashlib.sha256(network).hexdigest() != description.sha256:
-        raise InputError(f"{path}: the file is missing or damaged. Copy or train the model again.")
-    return Predictor(description, network)
+@lru_cache(maxsize=2)
+def _session(network: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    # The networks are small: cores gain more from a recording each than from sharing one.
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False
+    return onnxruntime.InferenceSession(network, options, ["CPUExecutionProvider"])

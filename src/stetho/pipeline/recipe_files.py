@@ -1,89 +1,145 @@
-"""Reading a recipe by name or path, with its profile and overrides."""
+"""Reading recipes and studies by name or path, with their profiles and overrides."""
 
 import difflib
 import tomllib
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from stetho.errors import UsageError
-from stetho.pipeline.recipe import Recipe
+from stetho.datasets.tables import read_text
+from stetho.errors import InputError, UsageError
+from stetho.pipeline.recipe import RECIPES, ClassifierRecipe, DetectorRecipe
 
-_BUNDLED = Path(__file__).with_name("recipes")
+Model = TypeVar("Model", bound=BaseModel)
 
 
 def load_recipe(
-    name: str, *, profile: str = "standard", overrides: Mapping[str, object] | None = None
-) -> Recipe:
-    """Read a recipe. `overrides` maps dotted keys, such as `training.epochs`, to values."""
-    content = _read(name)
-    profiles = {"standard": {}} | content.pop("profiles", {})
+    name: str,
+    *,
+    profile: str = "standard",
+    overrides: Mapping[str, object] | None = None,
+    variation: Mapping[str, object] | None = None,
+) -> DetectorRecipe | ClassifierRecipe:
+    """Read a recipe. `overrides` maps dotted keys, such as `training.epochs`, to values.
+
+    A study's `variation` has the last word.
+    """
+    content = _with_base(name, [])
+    profiles = {"standard": {}, "smoke": {}, "full": {}} | content.pop("profiles", {})
     if profile not in profiles:
         raise UsageError(f"{name}: there is no profile {profile!r}. {_nearest(profile, profiles)}")
-    content = _merge(content, profiles[profile])
-    for key, value in (overrides or {}).items():
-        change: Any = value
-        for part in reversed(key.split(".")):
-            change = {part: change}
-        content = _merge(content, change)
-    try:
-        return Recipe.model_validate(content)
-    except ValidationError as error:
-        raise UsageError(f"{name}: {_explain(error)}") from error
+    for changes in profiles[profile], overrides, variation:
+        content = _with_changes(content, changes or {})
+    task = content.get("task")
+    kind = str(task.get("kind")) if isinstance(task, dict) else ""
+    if kind not in RECIPES:
+        raise UsageError(f"{name}: task.kind is missing or unknown. {_nearest(kind, RECIPES)}")
+    return checked(RECIPES[kind], content, name)
 
 
-def parse_override(text: str) -> tuple[str, object]:
-    """Read `key=value`, where the value is TOML or a bare word."""
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise UsageError(f"--set {text}: write key=value, as in training.epochs=5.")
-    try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key.strip(), value.strip()
+def bundled(folder: str) -> dict[str, Path]:
+    """The `recipes` or the `studies` in the package, by name."""
+    return {path.stem: path for path in sorted(Path(__file__).with_name(folder).glob("*.toml"))}
 
 
-def _read(name: str) -> dict[str, Any]:
-    bundled = {path.stem: path for path in _BUNDLED.glob("*.toml")}
-    path = bundled.get(name, Path(name))
+def toml_path(name: str, folder: str) -> Path:
+    path = bundled(folder).get(name, Path(name))
     if not path.is_file():
-        raise UsageError(f"{name}: no such recipe or file. {_nearest(name, bundled)}")
+        raise UsageError(
+            f"{name}: no such file, nor one of the {folder}. {_nearest(name, bundled(folder))}"
+        )
+    return path
+
+
+def read_toml(name: str, folder: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{name}: the file is not UTF-8 text. Save it as UTF-8.") from error
+        return tomllib.loads(read_text(toml_path(name, folder)))
+    except InputError as error:
+        raise UsageError(f"{name}: this is not text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{name}: this is not valid TOML: {error}.") from error
 
 
+def parse_override(text: str) -> tuple[str, object]:
+    """Read `key=value`, where the value is TOML, a bare word, or bare words in brackets."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise UsageError(f"--set {text}: write key=value, as in protocol.folds=10.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        # A shell removes the quotes inside ["a", "b"].
+        is_list = value.startswith("[") and value.endswith("]")
+        return key, [word.strip() for word in value[1:-1].split(",")] if is_list else value
+
+
+def _with_changes(content: Mapping[str, Any], changes: Mapping[str, object]) -> dict[str, Any]:
+    for key, value in changes.items():
+        change: Any = value
+        for part in reversed(key.split(".")):
+            change = {part: change}
+        content = _merge(content, change)
+    return dict(content)
+
+
+def checked(model: type[Model], content: Mapping[str, Any], name: str) -> Model:
+    """Validate, or name the first mistake and the nearest right key."""
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing; the misspelling is the cause.
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        path = [part for part in problem["loc"] if isinstance(part, str)]
+        if problem["type"] == "extra_forbidden":
+            cause = (
+                f"there is no key {'.'.join(path)}. {_nearest(path[-1], _keys(model, path[:-1]))}"
+            )
+        else:
+            cause = ": ".join(filter(None, [".".join(path), problem["msg"]])) + "."
+        raise UsageError(f"{name}: {cause}") from error
+
+
+def _with_base(name: str, above: list[str]) -> dict[str, Any]:
+    """A recipe with `base = "NAME"` lists only how it differs from that one."""
+    if name in above:
+        raise UsageError(f"{name}: the recipe is its own base.")
+    content = read_toml(name, "recipes")
+    if base := str(content.pop("base", "")):
+        base = base if base in bundled("recipes") else str((Path(name).parent / base).resolve())
+        return _merge(_with_base(base, [*above, name]), content)
+    return content
+
+
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables are merged key by key; a stage of another kind, or an empty table, replaces the old."""
     merged = dict(base)
     for key, value in changes.items():
-        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if nested else value
+        old = base.get(key)
+        nested = isinstance(value, dict) and isinstance(old, dict) and value
+        same = nested and value.get("kind", base[key].get("kind")) == base[key].get("kind")
+        merged[key] = _merge(base[key], value) if same else value
     return merged
 
 
-def _explain(error: ValidationError) -> str:
-    # A misspelt key also leaves the right one missing; the misspelling is the cause.
-    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    path = [str(part) for part in problem["loc"]]
-    if problem["type"] == "extra_forbidden":
-        return f"there is no key {'.'.join(path)}. {_nearest(path[-1], _keys(path[:-1]))}"
-    return ": ".join(filter(None, [".".join(path), problem["msg"]])) + "."
-
-
-def _keys(path: Sequence[str]) -> Iterable[str]:
-    section: type[BaseModel] = Recipe
+def _keys(model: type[BaseModel], path: list[str]) -> set[str]:
+    sections = [model]
     for part in path:
-        section = typing.cast("type[BaseModel]", section.model_fields[part].annotation)
-    return section.model_fields
+        fields = [s.model_fields[part] for s in sections if part in s.model_fields]
+        sections = [inner for field in fields for inner in _models(field.annotation)] or sections
+    return {key for section in sections for key in section.model_fields}
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _models(argument)
 
 
 def _nearest(word: str, choices: Iterable[str]) -> str:
-    if close := difflib.get_close_matches(word, list(choices), n=1):
+    if close := difflib.get_close_matches(word.lower(), sorted(choices), n=1):
         return f"Did you mean {close[0]}?"
     return f"Choose from: {', '.join(sorted(choices))}."

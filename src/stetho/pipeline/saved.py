@@ -1,6 +1,8 @@
 """The saved-model format: a folder that describes itself, and holds no code."""
 
+import hashlib
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,8 +10,11 @@ from typing import Any, Literal
 from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
 from stetho.errors import InputError
+from stetho.evaluation.estimate import Estimate
 from stetho.pipeline.calibration import Calibration
-from stetho.pipeline.stages import MelPair, Prepare, Settings
+from stetho.pipeline.stages import MelPair, Prepare, Resample
+from stetho.pipeline.windows import WindowFeatures, Windows
+from stetho.settings import Settings
 from stetho.storage import staged
 
 FORMAT_VERSION = 1
@@ -37,14 +42,6 @@ class Frames(Settings):
     warm_up_frames: NonNegativeInt
 
 
-class Estimate(Settings):
-    """A figure with its 95% interval over patients."""
-
-    value: float
-    low: float
-    high: float
-
-
 class HeldOut(Settings):
     """What a model scored on one part of one dataset."""
 
@@ -62,48 +59,70 @@ class DataUse(Settings):
     title: str
     citation: str
     terms: str
-    published_recordings: int
+    published_recordings: int | None
     available_recordings: int
     training_patients: int
     training_recordings: int
+    seen_patients: tuple[str, ...]
+    """Of a public dataset, the training and validation patients. A cohort's ids stay private."""
 
 
 class Description(Settings):
     """The content of `model.json`."""
 
     format_version: int = FORMAT_VERSION
-    name: str
-    version: str
+    name: str = ""
     sha256: str
     """Of the network file."""
     labels: tuple[str, ...]
     needs: Needs = Needs()
-    prepare: Prepare
-    segment: Frames
-    features: MelPair
-    calibration: Calibration
-    recipe: dict[str, Any]
+    recipe: dict[str, Any] = {}  # noqa: RUF012 (Pydantic copies it)
     """A record of how the model was trained. Running it never reads this."""
-    profile: str
-    libraries: dict[str, str]
+    profile: str = ""
+    libraries: dict[str, str] = {}  # noqa: RUF012
     data: tuple[DataUse, ...] = ()
     note: str = ""
     """What a reader of the results must know about the data."""
     results: tuple[HeldOut, ...] = ()
 
+    @property
+    def version(self) -> str:
+        return self.sha256[:8]
+
+
+class DetectorDescription(Description):
+    prepare: Prepare
+    segment: Frames
+    features: MelPair
+    calibration: Calibration
+
+
+class ClassifierDescription(Description):
+    prepare: Resample
+    segment: Windows
+    features: tuple[WindowFeatures, ...]
+
+
+_DESCRIPTIONS: dict[str, type[DetectorDescription | ClassifierDescription]] = {
+    "frames": DetectorDescription,
+    "windows": ClassifierDescription,
+}
+
 
 @dataclass(frozen=True)
-class Fitted:
-    """All that fitting a recipe leaves behind."""
-
+class SavedModel:
     description: Description
     network: bytes
-    weights: bytes
+    weights: bytes | None
     training_audio: list[str]
     """Digests of the recordings that training or calibration saw."""
 
 
-def write_model(folder: Path, model: Fitted, card: str) -> None:
+def checksum(network: bytes) -> str:
+    return hashlib.sha256(network).hexdigest()
+
+
+def write_model(folder: Path, model: SavedModel, card: str) -> None:
     """Create `folder`, whole or not at all."""
     files = {
         DESCRIPTION: f"{model.description.model_dump_json(indent=1)}\n".encode(),
@@ -115,11 +134,21 @@ def write_model(folder: Path, model: Fitted, card: str) -> None:
     with staged(folder) as scratch:
         scratch.mkdir()
         for name, content in files.items():
-            (scratch / name).write_bytes(content)
+            if content:
+                (scratch / name).write_bytes(content)
 
 
-def read_description(folder: Path) -> Description:
+def model_folder(model: str | os.PathLike[str]) -> Path:
+    """The folder of a bundled model by its name; anything else is a path."""
+    bundled = {folder.name: folder for folder in Path(__file__).with_name("models").iterdir()}
+    return bundled.get(model, Path(model)) if isinstance(model, str) else Path(model)
+
+
+def read_model(folder: Path) -> tuple[DetectorDescription | ClassifierDescription, bytes]:
+    """The description and the network."""
     path = folder / DESCRIPTION
+    if not path.is_file():
+        raise InputError(f"{folder}: this is no model folder: it has no {DESCRIPTION}.")
     try:
         content = json.loads(path.read_bytes())
         if (version := content["format_version"]) > FORMAT_VERSION:
@@ -127,8 +156,21 @@ def read_description(folder: Path) -> Description:
                 f"{folder}: the model has format {version}, and this stetho reads up to "
                 f"{FORMAT_VERSION}. Upgrade stetho."
             )
-        return Description.model_validate(content)
-    except FileNotFoundError as error:
-        raise InputError(f"{folder}: this is no model folder: it has no {DESCRIPTION}.") from error
+        description = _DESCRIPTIONS[content["segment"]["kind"]].model_validate(content)
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, ValidationError) as error:
-        raise InputError(f"{path}: the file is damaged. Copy or train the model again.") from error
+        raise _damaged(path) from error
+    path = folder / NETWORK
+    if not path.is_file() or checksum(network := path.read_bytes()) != description.sha256:
+        raise _damaged(path)
+    return description, network
+
+
+def read_training_audio(folder: Path) -> set[str]:
+    path = folder / TRAINING_AUDIO
+    if not path.is_file():
+        raise _damaged(path)
+    return set(path.read_text(encoding="ascii").split())
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path}: the file is missing or damaged. Copy or train the model again.")

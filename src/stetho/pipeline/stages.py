@@ -1,23 +1,21 @@
-"""The stages between a recording and a network. Training and inference run this same code."""
+"""The stages before the detector's network. Training and inference run this same code."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from stetho.arrays import Floats
 from stetho.features.mel import mel_power
+from stetho.settings import Settings
 from stetho.signal.filters import highpass
 
 
-class Settings(BaseModel):
-    """Values that users write or save: immutable, and checked for unknown keys."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+class Resample(Settings):
+    sample_rate: Annotated[int, Field(ge=1000, le=48_000)]
 
 
-class Prepare(Settings):
-    sample_rate: PositiveInt
+class Prepare(Resample):
     highpass_hz: PositiveFloat
 
     def __call__(self, samples: Floats) -> Floats:

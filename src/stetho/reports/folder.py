@@ -13,7 +13,8 @@ from stetho.analysis.batch import Failure
 from stetho.analysis.result import Analysis
 from stetho.audio.labels import format_labels
 from stetho.audio.recording import Audio
-from stetho.reports.summary import Entry, format_csv
+from stetho.reports.spreadsheet import write_csv
+from stetho.reports.summary import Entry
 from stetho.storage import write_text
 
 _RECORDING_FILES = ("{}.html", "{}.json", "{}.labels.txt")
@@ -79,8 +80,7 @@ class ReportFolder:
         entries, self._entries = self._entries, []
         if self.index:
             write_text(self.index, index_page(entries, table=self._table.name, source=self._source))
-            # Without the byte-order mark, Excel garbles names that are not ASCII.
-            write_text(self._table, format_csv(entries), encoding="utf-8-sig")
+            write_csv(self._table, vars(Entry("", "")), (vars(row).values() for row in entries))
 
     def _claim(self, stem: str, patterns: Sequence[str], source: Callable[[], str]) -> str:
         """The first of `stem`, `stem-2`, ... whose files are free, or stem from `source`."""

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import soxr
 from PIL import Image
 
+from stetho.analysis.channels import choose_mix
 from stetho.analysis.result import Analysis
 from stetho.arrays import Floats
 from stetho.audio.encode import write_audio
 from stetho.audio.recording import Audio
 from stetho.signal.filters import highpass, moving_average
+from stetho.signal.resample import resampled
 from stetho.signal.stft import power_spectrogram
 
 TOP_HZ = 2000
@@ -64,17 +65,32 @@ def render_media(analysis: Analysis, audio: Audio, *, playable: bool) -> tuple[l
     return tiles, b64encode(flac.getbuffer()).decode() if playable else ""
 
 
+def excerpt(audio: Audio, start_s: float, end_s: float) -> str:
+    """Up to half a minute from `start_s`, at a level fit for listening, as base64 FLAC."""
+    start, stop = round(start_s * _RATE), round(min(end_s, start_s + 30) * _RATE)
+    kept, passed = [], 0
+    for block in resampled(
+        map(choose_mix(audio, None, ""), audio.blocks()), audio.sample_rate, _RATE
+    ):
+        kept.append(block[max(0, start - passed) : stop - passed])
+        if (passed := passed + len(block)) >= stop:
+            break
+    samples = np.concatenate(kept)
+    flac = io.BytesIO()
+    write_audio(flac, [0.9 * samples / np.abs(samples).max(initial=1e-3)], _RATE, kind="flac")
+    return b64encode(flac.getbuffer()).decode()
+
+
 def _pieces(analysis: Analysis, audio: Audio) -> Iterator[Floats]:
     """The mix at playback rate and level, a tile at a time; at least one piece."""
-    resampler = soxr.ResampleStream(audio.sample_rate, _RATE, 1)
     gain = np.float32(0.9 / max(analysis.track.peak, 1e-3))
     pending = np.empty(0, np.float32)
-    for block in audio.blocks():
-        pending = np.concatenate([pending, resampler.resample_chunk(gain * analysis.mix(block))])
+    for block in resampled(map(analysis.mix, audio.blocks()), audio.sample_rate, _RATE):
+        pending = np.concatenate([pending, gain * block])
         while len(pending) > _TILE_SAMPLES:
             yield pending[:_TILE_SAMPLES]
             pending = pending[_TILE_SAMPLES:]
-    yield np.concatenate([pending, resampler.resample_chunk(pending[:0], last=True)])
+    yield pending
 
 
 def _spectrogram(samples: Floats, hop: int) -> str:

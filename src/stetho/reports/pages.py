@@ -10,7 +10,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoes
 
 from stetho.analysis.result import Analysis
 from stetho.audio.recording import Audio
-from stetho.pipeline.saved import Description, Estimate, HeldOut
+from stetho.evaluation.estimate import Estimate
+from stetho.pipeline.saved import Description, DetectorDescription, HeldOut
 from stetho.reports import media, wording
 from stetho.reports.summary import Entry
 
@@ -20,11 +21,10 @@ def recording_page(analysis: Analysis, audio: Audio, *, playable: bool, source: 
     too_long = analysis.duration_s > media.LONGEST_PLAYABLE_S
     tiles, flac = media.render_media(analysis, audio, playable=playable and not too_long)
     step_s = 1 if analysis.duration_s <= 8 else 2 if analysis.duration_s <= 24 else 5
-    return _render(
+    return render(
         "recording.html",
         analysis=analysis,
         model=analysis.model,
-        shown=_shown_results(analysis.model),
         tiles=tiles,
         flac=flac,
         too_long=too_long,
@@ -34,11 +34,12 @@ def recording_page(analysis: Analysis, audio: Audio, *, playable: bool, source: 
 
 
 def index_page(entries: Sequence[Entry], *, table: str, source: str) -> str:
-    return _render("index.html", entries=entries, table=table, source=source)
+    return render("index.html", entries=entries, table=table, source=source)
 
 
 def model_card(model: Description) -> str:
-    return _render("card.md", model=model, shown=_shown_results(model))
+    template = "detector.md" if isinstance(model, DetectorDescription) else "classifier.md"
+    return render(template, model=model, shown=_shown_results(model))
 
 
 def _shown_results(model: Description) -> list[tuple[str, HeldOut]]:
@@ -53,16 +54,14 @@ def _shown_results(model: Description) -> list[tuple[str, HeldOut]]:
 
 
 def _estimate(estimate: Estimate | None, spec: str = ".0%") -> str:
-    if estimate is None:
-        return ""
-    return f"{estimate.value:{spec}} ({estimate.low:{spec}} to {estimate.high:{spec}})"
+    return "" if estimate is None else format(estimate, spec)
 
 
 def _link(path: str) -> str:
     return quote(os.fsencode(path))
 
 
-def _render(template: str, **values: object) -> str:
+def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
@@ -77,6 +76,6 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.globals.update(wording=wording, media=media)
+    environment.globals.update(wording=wording, media=media, source="", held_out=_shown_results)
     environment.filters.update(clock=wording.clock, estimate=_estimate, link=_link)
     return environment

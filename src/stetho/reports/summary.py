@@ -1,9 +1,6 @@
 """A batch at a glance: one row for each recording."""
 
-import csv
-import io
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 from stetho.analysis.result import Analysis
@@ -27,6 +24,8 @@ class Entry:
     respiratory_rate_bpm: float | None = None
     poor_probability: float | None = None
     spoiled_s: float | None = None
+    prediction: str | None = None
+    prediction_probability: float | None = None
     notes: str = ""
     error: str = ""
     report: str = ""
@@ -42,6 +41,9 @@ class Entry:
             # A low probability beside an unusable recording would read as an all-clear.
             findings[f"{label}_probability"] = finding["probability"] if quality.usable else None
             findings[f"{label}_events"] = events if quality.usable else None
+        if (found := plain.get("prediction")) and found["label"]:
+            findings["prediction"] = found["label"]
+            findings["prediction_probability"] = found["probabilities"][found["label"]]
         return cls(
             file=file,
             summary=headline(analysis),
@@ -55,20 +57,3 @@ class Entry:
             model=f"{analysis.model.name} {analysis.model.version}",
             **findings,
         )
-
-
-def format_csv(entries: Iterable[Entry]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(field.name for field in fields(Entry))
-    writer.writerows(map(_cell, astuple(entry)) for entry in entries)
-    return text.getvalue()
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    # A spreadsheet would run a name that begins like a formula.
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return value

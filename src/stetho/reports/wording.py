@@ -21,7 +21,14 @@ def headline(analysis: Analysis) -> str:
 def details(analysis: Analysis) -> dict[str, str]:
     """A line for each finding, for breathing and for quality, by its title."""
     lines = {f"{label}s".capitalize(): _finding(analysis, label) for label in analysis.findings}
-    return lines | {"Breathing": _breathing(analysis), "Quality": _quality(analysis)}
+    lines |= {"Breathing": _breathing(analysis), "Quality": _quality(analysis)}
+    if found := analysis.prediction:
+        lines["Prediction"] = "can't tell"
+        if found.label:
+            lines["Prediction"] = (
+                f"{found.label} (probability {chance(found.probabilities[found.label])})"
+            )
+    return lines
 
 
 def clock(seconds: float) -> str:

@@ -13,7 +13,7 @@ from stetho.datasets.simulator.interference import INTERFERENCE
 from stetho.datasets.simulator.sounds import log_uniform
 from stetho.pipeline.frames import FINDINGS, OUTPUTS
 from stetho.signal.filters import highpass, moving_average
-from stetho.signal.stft import power_spectrogram
+from stetho.signal.stft import hann, power_spectrogram
 from stetho.training.detector.targets import Mark, breath_marks, interference_marks
 
 
@@ -99,6 +99,21 @@ def add_background(rng: Generator, clip: Clip, other: Clip) -> Clip:
 def add_heart(rng: Generator, clip: Clip) -> Clip:
     heart = sounds.heart(rng, len(clip.samples), clip.rate)
     return clip.changed(clip.samples + log_uniform(rng, 0.5, 8) * clip.loudness * heart)
+
+
+def degrade(rng: Generator, clip: Clip) -> Clip:
+    """Store the clip badly: in about 8 bits, or as a lossy codec would, without its faint bins."""
+    samples = clip.samples
+    if rng.random() < 0.6:
+        step = float(np.abs(samples).max()) * 2 ** -rng.uniform(7, 9.5) or 1
+        return clip.changed(np.round(samples / step) * step)
+    window = np.sqrt(hann(256))
+    halves = np.pad(samples, (128, 128 + -len(samples) % 128)).reshape(-1, 128)
+    spectra = np.fft.rfft(np.hstack([halves[:-1], halves[1:]]) * window)
+    sizes = np.abs(spectra)
+    spectra *= sizes > log_uniform(rng, 0.002, 0.03) * sizes.max(axis=1, keepdims=True)
+    frames = np.fft.irfft(spectra) * window
+    return clip.changed((frames[:-1, 128:] + frames[1:, :128]).ravel()[: len(samples)])
 
 
 def change_device(rng: Generator, clip: Clip) -> Clip:

@@ -5,10 +5,10 @@ import pandas as pd
 
 from stetho.analysis.events import smoothed_scores, span_score
 from stetho.analysis.quality import poor_score
-from stetho.arrays import Floats, Mask
-from stetho.errors import InputError
+from stetho.arrays import Floats
 from stetho.evaluation.thresholds import balanced_threshold, fit_line, threshold_at_specificity
 from stetho.pipeline.calibration import Calibration, FindingCalibration, Platt, logit
+from stetho.pipeline.frames import FINDINGS
 from stetho.pipeline.recipe import Calibrate
 from stetho.training.detector.score import annotated_spans
 
@@ -16,42 +16,57 @@ from stetho.training.detector.score import annotated_spans
 def calibrate(recordings: pd.DataFrame, events: pd.DataFrame, settings: Calibrate) -> Calibration:
     """`recordings` has the column `analysis`: each one's result from the uncalibrated model."""
     spans = annotated_spans(recordings, events)
-    findings: dict[str, FindingCalibration] = {}
-    for label, frames in settings.smooth_frames.items():
+    whole, part, chances = {}, {}, []
+    for label in FINDINGS:
         known = recordings[recordings[label].notna()]
-        if known[label].nunique() < 2:
-            raise InputError(
-                f"The validation patients need recordings with and without a {label}. "
-                "Add data, or raise holdout.validation."
-            )
-        peaks = [smoothed_scores(a.track, label, a.clear, frames).max() for a in known.analysis]
-        whole = _fit(known, known[label].to_numpy(bool), np.array(peaks), settings.specificity)
-        pooled = [
-            span_score(a.track, label, a.clear, start_s, end_s)
-            for a, start_s, end_s in zip(spans.analysis, spans.start_s, spans.end_s, strict=True)
+        peaks = [
+            smoothed_scores(a.track, label, a.clear, settings.smooth_frames).max()
+            for a in known.analysis
         ]
-        part = _fit(spans, spans[label].to_numpy(bool), np.array(pooled), None)
-        findings[label] = FindingCalibration(smooth_frames=frames, recording=whole, span=part)
+        whole[label] = _decision(known, label, np.array(peaks), settings.specificity)
+        stretches = zip(spans.analysis, spans.start_s, spans.end_s, strict=True)
+        pooled = np.array([span_score(a.track, label, a.clear, *times) for a, *times in stretches])
+        part[label] = _line(spans, label, pooled)
+        chances.append(part[label](pooled))
+
+    # Breaths are scored as having either sound or neither, so one threshold serves both.
+    either = spans.crackle | spans.wheeze
+    if either.nunique() == 2:
+        threshold = balanced_threshold(either.to_numpy(bool), np.max(chances, 0), _weights(spans))
+        part = {
+            label: line.model_copy(update={"threshold": threshold}) for label, line in part.items()
+        }
 
     known = recordings[recordings.poor_quality.notna()]
     scores = np.array([poor_score(analysis.track, analysis.clear) for analysis in known.analysis])
-    poor = _fit(known, known.poor_quality.to_numpy(bool), scores, settings.quality_specificity)
-    return Calibration(findings=findings, poor=poor)
+    return Calibration(
+        smooth_frames=settings.smooth_frames,
+        findings={
+            label: FindingCalibration(recording=whole[label], span=part[label])
+            for label in FINDINGS
+        },
+        poor=_decision(known, "poor_quality", scores, settings.quality_specificity),
+    )
 
 
-def _fit(samples: pd.DataFrame, truth: Mask, scores: Floats, specificity: float | None) -> Platt:
-    """Fit a line and a threshold; without a wanted specificity, errors of both kinds count alike.
-
-    Data with no annotated breaths or no poor recordings leaves that score as it is.
-    """
-    if len(set(truth)) < 2:
+def _line(samples: pd.DataFrame, column: str, scores: Floats) -> Platt:
+    """Data with no annotated breaths, or no poor recordings, leaves that score as it is."""
+    if samples[column].nunique() < 2:
         return Platt()
-    # One patient can have sixty recordings. The root keeps them from deciding for everyone.
-    weights = samples.groupby("patient").patient.transform("size").to_numpy(float) ** -0.5
-    slope, bias = fit_line(truth, logit(scores), weights)
-    probabilities = Platt(slope=slope, bias=bias)(scores)
-    if specificity is None:
-        threshold = balanced_threshold(truth, probabilities, weights)
-    else:
-        threshold = threshold_at_specificity(truth, probabilities, weights, specificity)
-    return Platt(slope=slope, bias=bias, threshold=threshold)
+    slope, bias = fit_line(samples[column].to_numpy(bool), logit(scores), _weights(samples))
+    # A falling line, which a barely trained network can get, would find events in the quiet.
+    return Platt(slope=slope, bias=bias) if slope > 0 else Platt()
+
+
+def _decision(samples: pd.DataFrame, column: str, scores: Floats, specificity: float) -> Platt:
+    line = _line(samples, column, scores)
+    if samples[column].nunique() < 2:
+        return line
+    truth = samples[column].to_numpy(bool)
+    threshold = threshold_at_specificity(truth, line(scores), _weights(samples), specificity)
+    return line.model_copy(update={"threshold": threshold})
+
+
+def _weights(samples: pd.DataFrame) -> Floats:
+    """One patient can have sixty recordings. The root keeps them from deciding for everyone."""
+    return samples.groupby("patient").patient.transform("size").to_numpy(float) ** -0.5

@@ -7,10 +7,10 @@ from numpy.random import Generator
 
 from stetho.arrays import Floats
 from stetho.datasets.simulator.sounds import log_uniform
-from stetho.pipeline.recipe import Recipe
+from stetho.pipeline.recipe import DetectorRecipe
 from stetho.training.detector import augment
 from stetho.training.detector.augment import Clip
-from stetho.training.detector.targets import rasterise
+from stetho.training.detector.targets import Mark, rasterise
 
 
 class Crops:
@@ -18,7 +18,7 @@ class Crops:
 
     def __init__(
         self,
-        recipe: Recipe,
+        recipe: DetectorRecipe,
         clips: Sequence[Clip],
         weights: Floats,
         backgrounds: Sequence[Clip],
@@ -30,6 +30,10 @@ class Crops:
         self._backgrounds = backgrounds
         self._frame_s = frame_samples / recipe.prepare.sample_rate
         self._length = frame_samples * recipe.task.crop_frames
+
+    @property
+    def marks(self) -> list[list[Mark]]:
+        return [clip.marks for clip in self._clips]
 
     def __getitem__(self, number: int) -> dict[str, Floats]:
         rng = np.random.default_rng([self._recipe.seed, number])
@@ -51,6 +55,7 @@ class Crops:
             clip = augment.add_background(rng, clip, augment.crop(rng, other, self._length, 1))
         for share, change in (
             (shares.heart, augment.add_heart),
+            (shares.degrade, augment.degrade),
             (shares.device, augment.change_device),
             (shares.interference, augment.interfere),
         ):

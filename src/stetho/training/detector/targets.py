@@ -35,8 +35,6 @@ class Mark:
 
 def recording_marks(recording: Any, events: pd.DataFrame, positive_weight: float) -> list[Mark]:
     """Read one row of a dataset's recordings, and its events."""
-    if pd.isna(recording.label):
-        return []
     if recording.poor_quality is not pd.NA and recording.poor_quality:
         return [Mark("poor", 1)]
     marks = [Mark("poor", 0), Mark("noise", 0), Mark("tone", 0)]

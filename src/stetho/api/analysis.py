@@ -1,8 +1,7 @@
-"""The public functions. Each joins a result to its report."""
+"""Analyzing one recording, or many."""
 
 import os
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from html import escape
 from pathlib import Path
@@ -12,15 +11,13 @@ from numpy.typing import ArrayLike
 from stetho.analysis.analyze import analyze_audio
 from stetho.analysis.batch import Failure, gather
 from stetho.analysis.result import Analysis
+from stetho.api.arguments import PathLike, listed
 from stetho.audio.decode import open_audio
 from stetho.audio.recording import Audio, Recording
 from stetho.errors import InputError, UsageError
 from stetho.jobs import progress, run_jobs
-from stetho.pipeline.predictor import Predictor, load_predictor
-from stetho.pipeline.saved import Description, write_model
+from stetho.pipeline.predictor import FramePredictor, WindowPredictor, load_predictor
 from stetho.reports.folder import ReportFolder
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +47,8 @@ def analyze(
 ) -> Result:
     """Analyze one recording: a file, a `Recording`, or samples with their `sample_rate`.
 
-    The detector hears the mix of all live channels, or `channel` alone, counted from 1.
+    The detector hears the mix of all live channels, or `channel` alone, counted from 1. A
+    `model` from `train` takes its place or, if it is a classifier, adds a `prediction`.
 
     >>> import stetho
     >>> result = analyze(stetho.simulate(wheezes=1).recording)
@@ -81,7 +79,7 @@ class Batch:
     """For each file, what the results that are written call it."""
     empty_folders: list[Failure]
     folder: ReportFolder | None
-    predictor: Predictor
+    predictor: FramePredictor | WindowPredictor
     channel: int | None
     jobs: int | None
 
@@ -100,7 +98,7 @@ class Batch:
             audio = open_audio(file)
             analysis = analyze_audio(audio, self.predictor, file=file, channel=self.channel)
         except InputError as error:
-            return Failure(file, str(error).removeprefix(f"{file}: "))
+            return Failure.of(file, error)
         except OSError as error:
             return Failure(file, f"{error.strerror}.")
         if self.folder:
@@ -122,56 +120,9 @@ def analyze_many(
     A file that cannot be read gives a `Failure`, and the rest go on. With `anonymous`, what is
     written holds no audio and no file name.
     """
-    given = _listed(paths)
+    given = listed(paths)
     predictor = load_predictor(model)
     files, empty = gather(given)
     names = {file: f"recording-{n:03}" if anonymous else file for n, file in enumerate(files, 1)}
     folder = None if out is None else ReportFolder(Path(out), given, names, anonymous=anonymous)
     return Batch(folder.names if folder else names, empty, folder, predictor, channel, jobs)
-
-
-def train(
-    recipe: PathLike,
-    *,
-    data: PathLike | Iterable[PathLike],
-    out: PathLike,
-    profile: str = "standard",
-    overrides: Mapping[str, object] | None = None,
-    note: str = "",
-) -> Description:
-    """Fit a recipe on the datasets in `data`, and save the model in the new folder `out`.
-
-    An interrupted call goes on from its last epoch when it is made again. `note` is shown beside
-    the model's results, for what a reader must know about the data.
-    """
-    from stetho.datasets.dataset import Dataset
-    from stetho.datasets.load import load_dataset
-    from stetho.pipeline.recipe_files import load_recipe
-    from stetho.reports.pages import model_card
-
-    settings = load_recipe(os.fspath(recipe), profile=profile, overrides=overrides)
-    folder = Path(out).resolve()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(f"{out}: this exists already. Choose a new folder, or remove it.")
-    dataset = Dataset.combine([load_dataset(path) for path in _listed(data)])
-    try:
-        from stetho.training.detector.fit import fit_detector
-    except ModuleNotFoundError as error:
-        raise UsageError(
-            f'Training needs {error.name}. In stetho\'s source folder, run: pip install ".[train]"'
-        ) from error
-
-    scratch = folder.with_name(f".{folder.name}.partial")
-    fitted = fit_detector(
-        settings, dataset, name=Path(recipe).stem, profile=profile, scratch=scratch
-    )
-    description = fitted.description.model_copy(update={"note": note})
-    write_model(folder, replace(fitted, description=description), model_card(description))
-    shutil.rmtree(scratch)
-    return description
-
-
-def _listed(paths: PathLike | Iterable[PathLike]) -> list[str]:
-    return [
-        os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
-    ]

@@ -1,0 +1,85 @@
+"""Writing the features of recordings' windows to a Parquet file."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow
+from pyarrow import parquet
+
+from stetho.analysis.batch import Failure
+from stetho.analysis.channels import choose_mix
+from stetho.analysis.classify import window_features
+from stetho.arrays import Floats
+from stetho.audio.decode import open_audio
+from stetho.errors import InputError
+from stetho.jobs import progress, run_jobs
+from stetho.pipeline.windows import WindowFeatures, Windows
+from stetho.storage import staged
+
+_GROUP_BYTES = 2**27
+"""A row group costs time for each of up to 15,750 columns, so groups are large."""
+_FILES_AT_ONCE = 16
+
+Rows = tuple[str, Floats, Floats]
+
+
+def write_features(
+    files: Sequence[str],
+    out: Path,
+    stage: WindowFeatures,
+    windows: Windows,
+    rate: int,
+    jobs: int | None,
+) -> list[Failure]:
+    """Write a row for each window, and return the files that could not be read."""
+    length = windows.length(rate)
+
+    def extract(file: str) -> Rows | Failure:
+        try:
+            audio = open_audio(file)
+            duration_s = sum(block.shape[1] for block in audio.blocks()) / audio.sample_rate
+            starts = windows.starts(duration_s, rate)
+            batches = window_features(
+                audio, choose_mix(audio, None, file), [stage], rate, starts, length
+            )
+            times = np.stack([starts / rate, np.minimum((starts + length) / rate, duration_s)], 1)
+            return file, times, np.vstack(list(batches))
+        except InputError as error:
+            return Failure.of(file, error)
+
+    def outcomes() -> Iterator[Rows | Failure]:
+        # A few at a time, or the workers would run ahead of the writer and fill the memory.
+        for at in range(0, len(files), _FILES_AT_ONCE):
+            yield from run_jobs(extract, files[at : at + _FILES_AT_ONCE], jobs=jobs)
+
+    schema = pyarrow.schema(
+        {"file": pyarrow.string(), "start_s": pyarrow.float64(), "end_s": pyarrow.float64()}
+        | dict.fromkeys(stage.names(length), pyarrow.float32())
+    )
+    failures: list[Failure] = []
+    pending: list[Rows] = []
+    options = {"use_dictionary": ["file"], "write_statistics": False, "store_schema": False}
+    with staged(out) as scratch, parquet.ParquetWriter(scratch, schema, **options) as writer:
+        for number, outcome in enumerate(
+            progress(outcomes(), "Features", total=len(files)), start=1
+        ):
+            if isinstance(outcome, Failure):
+                failures.append(outcome)
+            else:
+                pending.append(outcome)
+            if pending and (
+                number == len(files) or sum(x.nbytes for *_, x in pending) > _GROUP_BYTES
+            ):
+                writer.write_table(_table(pending, schema))
+                pending = []
+        if len(failures) == len(files):
+            raise InputError("\n".join(map(str, failures)))
+    return failures
+
+
+def _table(pending: list[Rows], schema: pyarrow.Schema) -> pyarrow.Table:
+    names = [os.fsencode(file).decode(errors="replace") for file, own, _ in pending for _ in own]
+    times, values = (np.hstack([rows[part].T for rows in pending]) for part in (1, 2))  # type: ignore[union-attr]
+    return pyarrow.table([names, *times, *np.ascontiguousarray(values)], schema=schema)

@@ -1,0 +1,1 @@
+"""The public functions. Each joins a result to its report."""

@@ -1,0 +1,47 @@
+"""Features of recordings, for other tools."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from stetho.analysis.batch import Failure, gather
+from stetho.analysis.export_features import write_features
+from stetho.api.arguments import PathLike, listed
+from stetho.errors import InputError, UsageError
+from stetho.pipeline.recipe_files import checked
+from stetho.pipeline.stages import Resample
+from stetho.pipeline.windows import Ordinal, Spectral, Windows
+
+_STAGES: dict[str, type[Ordinal | Spectral]] = {
+    "gwop": Ordinal,
+    "wpe": Ordinal,
+    "mfcc": Spectral,
+    "log-mel": Spectral,
+}
+
+
+def export_features(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    out: PathLike,
+    kind: str = "gwop",
+    options: Mapping[str, object] | None = None,
+    seconds: float = 1.0,
+    overlap: float = 0.5,
+    sample_rate: int = 8000,
+    jobs: int | None = None,
+) -> list[Failure]:
+    """Write a Parquet table with a row for each window; return the inputs that could not be read.
+
+    `options` are those of the features of that `kind` in a recipe, such as `{"dims": [3, 4]}`.
+    """
+    if kind not in _STAGES:
+        raise UsageError(f"There are no features {kind!r}. Choose from: {', '.join(_STAGES)}.")
+    if Path(out).suffix.lower() != ".parquet":
+        raise UsageError(f"{out}: the file's name must end in .parquet.")
+    stage = checked(_STAGES[kind], {**(options or {}), "kind": kind}, kind)
+    windows = checked(Windows, {"seconds": seconds, "overlap": overlap}, "windows")
+    rate = checked(Resample, {"sample_rate": sample_rate}, "windows").sample_rate
+    files, empty = gather(listed(paths))
+    if not files:
+        raise InputError("\n".join(map(str, empty)))
+    return empty + write_features(files, Path(out), stage, windows, rate, jobs)

@@ -1,0 +1,154 @@
+"""Training, evaluating and comparing. Their libraries are imported on first use."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stetho.api.arguments import PathLike, listed, train_extra
+from stetho.cache import fingerprint
+from stetho.datasets.dataset import Dataset
+from stetho.datasets.load import load_dataset
+from stetho.datasets.survey import survey
+from stetho.errors import UsageError
+from stetho.evaluation.predictions import read_predictions
+from stetho.evaluation.protocols import check_protocol
+from stetho.evaluation.scores import LevelledScores, score_levels
+from stetho.pipeline.predictor import load_predictor
+from stetho.pipeline.recipe_files import bundled, load_recipe, read_toml
+from stetho.pipeline.saved import Description, model_folder, write_model
+
+if TYPE_CHECKING:
+    from stetho.evaluation.audit import Audit
+    from stetho.evaluation.compare import Comparison
+    from stetho.experiments.results import Run
+
+Data = PathLike | Dataset | Iterable[PathLike | Dataset]
+
+
+@train_extra()
+def train(
+    recipe: PathLike,
+    *,
+    data: Data,
+    out: PathLike,
+    profile: str = "standard",
+    overrides: Mapping[str, object] | None = None,
+    note: str = "",
+    jobs: int | None = None,
+) -> Description:
+    """Fit a recipe on `data`, and save the model in the new folder `out`.
+
+    An interrupted call resumes when it is made again. `note` is shown beside the model's results,
+    for what a reader must know about the data.
+    """
+    from stetho.reports.pages import model_card
+    from stetho.training.train import train_model
+
+    settings = load_recipe(os.fspath(recipe), profile=profile, overrides=overrides)
+    folder = Path(out).resolve()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{out}: this exists already. Choose a new folder, or remove it.")
+    dataset = surveyed(data, jobs)
+    model = train_model(
+        settings, dataset, name=Path(recipe).stem, profile=profile, note=note, jobs=jobs
+    )
+    write_model(folder, model, model_card(model.description))
+    return model.description
+
+
+@train_extra()
+def evaluate(
+    recipe: PathLike | None = None,
+    *,
+    data: Data,
+    model: PathLike | None = None,
+    protocol: str | None = None,
+    profile: str | None = None,
+    overrides: Mapping[str, object] | None = None,
+    by: Sequence[str] = (),
+    out: PathLike | None = None,
+    anonymous: bool = False,
+    jobs: int | None = None,
+) -> "Run":
+    """Cross-validate a `recipe`, or validate a finished `model`, on `data`.
+
+    The protocol is `patient` and the profile `standard` unless given. `by` names more columns to
+    break the results down by. With `out`, the results and the report are written there; `{}` in its
+    last part stands for a name made from the run's setup. `anonymous` keeps audio out of the report.
+    """
+    from stetho.experiments.external import model_setup, run_model
+    from stetho.experiments.runner import recipe_setup, run_recipe
+    from stetho.reports.run_folder import check_free, write_report, write_run
+
+    if recipe is not None and model is None:
+        protocol, profile = check_protocol(protocol or "patient"), profile or "standard"
+        settings = load_recipe(os.fspath(recipe), profile=profile, overrides=overrides)
+        dataset = surveyed(data, jobs, protocol)
+        setup = recipe_setup(
+            settings, dataset, name=Path(recipe).stem, protocol=protocol, profile=profile
+        )
+        work = partial(run_recipe, settings)
+    elif model is not None and not (recipe or protocol or profile or overrides):
+        predictor = load_predictor(model)
+        dataset = surveyed(data, jobs)
+        setup = model_setup(predictor.description, dataset)
+        work = partial(run_model, predictor, model_folder(model))
+    else:
+        raise UsageError(
+            "Give a recipe, or a finished model with no protocol, profile or settings."
+        )
+
+    folder = None if out is None else Path(out)
+    if folder:
+        unique = f"{setup.name}-{setup.protocol}-{fingerprint(setup)[:6]}"
+        folder = (
+            folder.parent / folder.name.replace("{}", unique) if "{}" in folder.name else folder
+        )
+        check_free(folder, setup)
+    run = work(dataset, setup, by=[by] if isinstance(by, str) else by, jobs=jobs)
+    if folder:
+        write_run(folder, run)
+        write_report(folder, run, playable=not anonymous)
+    return replace(run, folder=folder)
+
+
+@train_extra()
+def audit(data: Data, *, target: str | None = None, jobs: int | None = None) -> "Audit":
+    """Look for what could inflate a result on `data`. By default, for its label and diagnosis."""
+    from stetho.evaluation.audit import audit_recordings
+
+    return audit_recordings(surveyed(data, jobs).recordings, target)
+
+
+def score(predictions: PathLike) -> LevelledScores:
+    """The metrics of a predictions table, from a run's folder or from another tool."""
+    return score_levels(read_predictions(Path(predictions)))
+
+
+@train_extra()
+def compare(runs: Iterable[PathLike]) -> "Comparison":
+    """Compare each run with the first. A run is a folder of results, or a predictions table."""
+    from stetho.evaluation.compare import compare_runs
+
+    return compare_runs([(path, read_predictions(Path(path))) for path in listed(runs)])
+
+
+def recipes() -> dict[str, dict[str, str]]:
+    """The descriptions of the bundled `recipes` and `studies`, by name."""
+    return {
+        kind: {name: read_toml(name, kind)["description"] for name in bundled(kind)}
+        for kind in ("recipes", "studies")
+    }
+
+
+def surveyed(data: Data, jobs: int | None, protocol: str = "") -> Dataset:
+    parts = [data] if isinstance(data, str | os.PathLike | Dataset) else data
+    datasets = [part if isinstance(part, Dataset) else load_dataset(part) for part in parts]
+    if not datasets:
+        raise UsageError("Give at least one dataset or manifest.")
+    return survey(
+        Dataset.combine(datasets, separate_cohorts=protocol == "cross-dataset"), jobs=jobs
+    )

@@ -1,0 +1,97 @@
+"""Reproducing a paper's tables."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stetho.api.arguments import PathLike, train_extra
+from stetho.api.research import Data, surveyed
+from stetho.evaluation.protocols import check_protocol
+from stetho.reports.tables import Table
+
+if TYPE_CHECKING:
+    from stetho.experiments.results import Results
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    name: str
+    description: str
+    runs: dict[str, dict[str, "Results"]]
+    """By protocol, then by variation."""
+    tables: list[Table]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of `study.json`."""
+        every = [results for own in self.runs.values() for results in own.values()]
+        warned = {
+            warning: [r.setup for r in every if warning in r.warnings]
+            for r in every
+            for warning in r.warnings
+        }
+        return {
+            "name": self.name,
+            "description": self.description,
+            "profile": every[0].setup.profile,
+            "data": list(every[0].setup.data),
+            "warnings": [
+                f"{', '.join(dict.fromkeys(s.protocol for s in setups))}"
+                f"{f', {setups[0].name}' if len(setups) == 1 else ''}: {warning}"
+                for warning, setups in warned.items()
+            ],
+            "metrics": {
+                protocol: {
+                    name: r.model_dump(include={"metrics"})["metrics"] for name, r in own.items()
+                }
+                for protocol, own in self.runs.items()
+            },
+        }
+
+
+@train_extra()
+def reproduce(
+    study: PathLike,
+    *,
+    data: Data,
+    protocols: Sequence[str] = (),
+    profile: str = "standard",
+    overrides: Mapping[str, object] | None = None,
+    out: PathLike | None = None,
+    jobs: int | None = None,
+) -> Reproduction:
+    """Run each variation of a study under each protocol; by default, the study's own.
+
+    With `out`, the tables and a report are written there, and each run to `PROTOCOL/VARIATION`.
+    """
+    from stetho.experiments.runner import run_recipe
+    from stetho.experiments.study import plan_study, setups_of
+    from stetho.jobs import progress
+    from stetho.reports.run_folder import check_free, write_run, write_study
+    from stetho.reports.run_tables import baseline_table, gain_tables
+    from stetho.reports.study_tables import split_title, study_tables
+
+    plan = plan_study(os.fspath(study), profile=profile, overrides=overrides or {})
+    protocols = [check_protocol(protocol) for protocol in protocols or plan.study.protocols]
+    dataset = surveyed(data, jobs)
+    setups = setups_of(plan, dataset, protocols)
+    for setup in setups if out is not None else ():
+        check_free(Path(out or "", setup.protocol, setup.name), setup)
+
+    runs: dict[str, dict[str, Results]] = {protocol: {} for protocol in protocols}
+    appendix = []
+    for setup in progress(setups, "Runs", total=len(setups)):
+        run = run_recipe(plan.recipes[setup.name], dataset, setup, jobs=jobs)
+        if not runs[setup.protocol]:
+            own = baseline_table(run.results), *gain_tables(run.gain)
+            appendix += [replace(t, title=f"{t.title}: {split_title(run.results)}") for t in own]
+        runs[setup.protocol][setup.name] = run.results
+        if out is not None:
+            write_run(Path(out, setup.protocol, setup.name), run)
+    done = Reproduction(
+        plan.name, plan.study.description, runs, study_tables(plan.study, runs) + appendix
+    )
+    if out is not None:
+        write_study(Path(out), done.to_dict(), done.tables)
+    return done

@@ -1,0 +1,40 @@
+"""Results of slow work, kept on disk under a hash of all that they depend on."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+from stetho import __version__
+from stetho.storage import staged
+
+Arrays = dict[str, np.ndarray]
+
+
+def fingerprint(*parts: object) -> str:
+    """Hash arrays by their content, and anything else by its `repr`."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part.tobytes() if isinstance(part, np.ndarray) else ascii(part).encode())
+        digest.update(b"\0")
+    return digest.hexdigest()[:24]
+
+
+def cache_path(kind: str, *parts: object) -> Path:
+    """Where the result that depends on `parts` belongs: in `STETHO_CACHE` or the user's cache."""
+    root = os.environ.get("STETHO_CACHE") or user_cache_path("stetho")
+    return Path(root, kind, fingerprint(__version__, *parts))
+
+
+def cached(path: Path, compute: Callable[[], Arrays]) -> Arrays:
+    """Load the arrays at `path`, or compute and store them. Runs may share a cache."""
+    if path.exists():
+        with np.load(path) as stored:
+            return dict(stored)
+    arrays = compute()
+    with staged(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+    return arrays

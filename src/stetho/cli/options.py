@@ -1,0 +1,25 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[
+    list[Path],
+    Option(metavar="DATA...", help="Public datasets' folders, or manifests (CSV, Excel)."),
+]
+MoreData = Annotated[list[Path] | None, Argument(hidden=True, metavar="")]
+"""An option takes one value, so the further ones of `--data A B C` arrive as arguments."""
+Profile = Annotated[str, Option(metavar="P", help="How much compute: smoke, standard or full.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+]
+Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Cores to use. Default: all.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def parsed(overrides: list[str] | None) -> dict[str, object]:
+    from stetho.pipeline.recipe_files import parse_override
+
+    return dict(map(parse_override, overrides or []))

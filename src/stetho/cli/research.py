@@ -1,0 +1,231 @@
+"""The commands that train, evaluate and compare."""
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+import stetho
+from stetho.cli.options import Data, Jobs, Json, MoreData, Overrides, Profile, parsed
+
+if TYPE_CHECKING:
+    from stetho.reports.tables import Table
+
+_RECIPE = "A name from `stetho recipes`, or a TOML file."
+_PROTOCOLS = "patient, official, cross-dataset, cross-device or paper"
+_SHOWN_DUPLICATES = 10
+
+
+def train(
+    recipe: Annotated[str, Argument(help=_RECIPE)],
+    data: Data,
+    out: Annotated[Path, Option(metavar="MODEL_DIR", help="A new folder for the model.")],
+    more_data: MoreData = None,
+    profile: Profile = "standard",
+    overrides: Overrides = None,
+    note: Annotated[str, Option(metavar="TEXT", help="A remark to show beside the results.")] = "",
+    jobs: Jobs = None,
+) -> None:
+    """Fit a recipe and save the model. Run it again to resume."""
+    from stetho.pipeline.saved import CARD
+
+    data = [*data, *(more_data or [])]
+    stetho.train(
+        recipe,
+        data=data,
+        out=out,
+        profile=profile,
+        overrides=parsed(overrides),
+        note=note,
+        jobs=jobs,
+    )
+    print((out / CARD).read_text(encoding="utf-8"))
+    print(f"Saved. To use it: stetho analyze FILE --model {out}", file=sys.stderr)
+
+
+def evaluate(
+    data: Data,
+    recipe: Annotated[str | None, Argument(help=_RECIPE)] = None,
+    more_data: MoreData = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME_OR_DIR", help="Validate this finished model instead.")
+    ] = None,
+    protocol: Annotated[
+        str | None, Option(metavar="P", help=f"{_PROTOCOLS}. Default: patient.")
+    ] = None,
+    profile: Annotated[
+        str | None, Option(metavar="P", help="smoke, standard (the default) or full.")
+    ] = None,
+    overrides: Overrides = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Also break results down by this.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Default: a folder in stetho-runs.")
+    ] = None,
+    anonymous: Annotated[bool, Option("--anonymous", help="Keep audio out of the report.")] = False,
+    as_json: Json = False,
+    jobs: Jobs = None,
+) -> None:
+    """Measure a recipe or a model on unseen patients, beside baselines."""
+    data = [*data, *(more_data or [])]
+    if model and recipe and Path(recipe).exists():
+        recipe, data = None, [data[0], Path(recipe), *data[1:]]
+    run = stetho.evaluate(
+        recipe,
+        data=data,
+        model=model,
+        protocol=protocol,
+        profile=profile,
+        overrides=parsed(overrides),
+        by=by or (),
+        out=out or Path("stetho-runs", "{}"),
+        anonymous=anonymous,
+        jobs=jobs,
+    )
+    from stetho.reports.run_tables import baseline_table, finding_tables, left_out_table
+
+    results = run.results
+    if as_json:
+        print(json.dumps(run.to_dict()))
+    else:
+        _print(
+            [baseline_table(results), *finding_tables(results), left_out_table(results)],
+            results.warnings,
+        )
+    print(f"Report: {run.folder}/report.html", file=sys.stderr)
+
+
+def reproduce(
+    study: Annotated[str, Argument(help="A study from `stetho recipes`, or a TOML file.")],
+    data: Data,
+    more_data: MoreData = None,
+    protocol: Annotated[
+        list[str] | None,
+        Option(metavar="P", help=f"{_PROTOCOLS}. Repeatable. Default: the study's."),
+    ] = None,
+    profile: Profile = "standard",
+    overrides: Overrides = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Default: a folder in stetho-runs.")
+    ] = None,
+    as_json: Json = False,
+    jobs: Jobs = None,
+) -> None:
+    """Run a study, and set its tables beside the published ones."""
+    out = out or Path("stetho-runs", f"study-{Path(study).stem}-{profile}")
+    done = stetho.reproduce(
+        study,
+        data=[*data, *(more_data or [])],
+        protocols=protocol or (),
+        profile=profile,
+        overrides=parsed(overrides),
+        out=out,
+        jobs=jobs,
+    )
+    if as_json:
+        print(json.dumps(done.to_dict()))
+    else:
+        _print(done.tables, done.to_dict()["warnings"])
+    print(f"Report: {out / 'report.html'}", file=sys.stderr)
+
+
+def audit(
+    data: Annotated[list[Path], Argument(metavar="DATA...", help="Public datasets or manifests.")],
+    target: Annotated[
+        str | None, Option(metavar="COLUMN", help="What to predict. Default: label and diagnosis.")
+    ] = None,
+    as_json: Json = False,
+    jobs: Jobs = None,
+) -> None:
+    """Find duplicates, shared patients and confounds in a dataset."""
+    found = stetho.audit(data, target=target, jobs=jobs)
+    if as_json:
+        print(json.dumps(found.to_dict()))
+        return
+    from stetho.reports.run_tables import audit_tables
+
+    _print(audit_tables(found), [f"{found.recordings:,} recordings of {found.patients:,} patients"])
+    hidden = [each for each in found.findings if each.kind == "duplicate_audio"][_SHOWN_DUPLICATES:]
+    lines = [f"{each.kind}: {each.message}" for each in found.findings if each not in hidden]
+    lines += [f"... and {len(hidden)} more sets of duplicates; --json lists all."] * bool(hidden)
+    print("", *(lines or ["No duplicates, shared patients or confounds found."]), sep="\n")
+
+
+def score(
+    predictions: Annotated[Path, Argument(help="A predictions table, or a run's folder.")],
+    as_json: Json = False,
+) -> None:
+    """Compute the metrics of predictions, also those of another tool."""
+    from stetho.reports.tables import confusion_table, score_tables
+
+    scores = stetho.score(predictions)
+    if as_json:
+        print(json.dumps(scores.to_dict()))
+    else:
+        _print([*score_tables(scores), confusion_table("Confusion", scores)])
+
+
+def compare(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs' folders, or predictions.")],
+    as_json: Json = False,
+) -> None:
+    """Give each run's paired difference from the first."""
+    comparison = stetho.compare(runs)
+    from stetho.reports.run_tables import comparison_tables
+
+    if as_json:
+        print(json.dumps(comparison.to_dict()))
+    else:
+        _print(comparison_tables(comparison))
+
+
+def recipes(
+    name: Annotated[str | None, Argument(help="Print this recipe, to copy and change.")] = None,
+    study: Annotated[bool, Option("--study", help="Print the study of that name.")] = False,
+) -> None:
+    """List the recipes and studies, or print one."""
+    from stetho.pipeline.recipe_files import toml_path
+
+    if name:
+        print(
+            toml_path(name, "studies" if study else "recipes").read_text(encoding="utf-8"), end=""
+        )
+        return
+    for kind, described in stetho.recipes().items():
+        print(
+            kind.capitalize(), *(f"  {key:<14} {text}" for key, text in described.items()), sep="\n"
+        )
+
+
+def features(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Audio files, or folders.")],
+    out: Annotated[Path, Option(metavar="FILE.parquet", help="The table to write.")],
+    kind: Annotated[str, Option(metavar="K", help="gwop, wpe, mfcc or log-mel.")] = "gwop",
+    seconds: Annotated[float, Option(metavar="S", help="The length of a window.")] = 1.0,
+    overlap: Annotated[float, Option(metavar="SHARE", help="Of neighbouring windows.")] = 0.5,
+    sample_rate: Annotated[int, Option(metavar="HZ", help="Resample to this.")] = 8000,
+    overrides: Overrides = None,
+    jobs: Jobs = None,
+) -> None:
+    """Write the features of each window of each recording to Parquet."""
+    failures = stetho.export_features(
+        paths,
+        out=out,
+        kind=kind,
+        options=parsed(overrides),
+        seconds=seconds,
+        overlap=overlap,
+        sample_rate=sample_rate,
+        jobs=jobs,
+    )
+    print(*failures, f"Features: {out}", sep="\n", file=sys.stderr)
+    raise typer.Exit(int(bool(failures)))
+
+
+def _print(tables: Iterable["Table"], first: Iterable[str] = ()) -> None:
+    print(*filter(None, ["\n".join(first), *(table.markdown() for table in tables)]), sep="\n\n")

@@ -1,0 +1,40 @@
+"""A recording's annotated events, from an Audacity label track or a table."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from stetho.datasets.dataset import findings_in
+from stetho.datasets.tables import Table, read_table, read_text, to_label, to_number
+from stetho.errors import InputError
+
+_COLUMNS = ["start", "end", "label"]
+_ALIASES = {"start_s": "start", "end_s": "end", "onset": "start", "offset": "end", "stop": "end"}
+_AUDACITY_ROW = re.compile(r"\s*(-?[\d.,]+)\s+(-?[\d.,]+)(?:\s+(.*))?")
+
+
+def read_events(path: Path) -> pd.DataFrame:
+    """The columns of `Dataset.events`, but for `recording`."""
+    is_track = path.suffix.lower() == ".txt"
+    table = _label_track(path) if is_track else read_table(path, _COLUMNS, _ALIASES)
+    start, end = (table.column(name, to_number, required=True) for name in ("start", "end"))
+    if (wrong := (end < start) | (start < 0)).any():
+        raise table.error(wrong.idxmax(), "an event must start at 0 or later, and end after that.")
+    labels = table.column("label", to_label, required=True)
+    findings = pd.DataFrame([findings_in(label) for label in labels], labels.index)
+    return findings.assign(start_s=start, end_s=end, label=labels, cycle=False)
+
+
+def _label_track(path: Path) -> Table:
+    rows = {}
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        # After a backslash, Audacity writes the frequencies of a spectral selection.
+        if not line.strip() or line.startswith("\\"):
+            continue
+        if not (match := _AUDACITY_ROW.fullmatch(line)):
+            raise InputError(
+                f"{path}, row {number}: expected start, end and label, as Audacity exports them."
+            )
+        rows[number] = [cell.strip() for cell in match.groups("")]
+    return Table(path, pd.DataFrame(list(rows.values()), list(rows), _COLUMNS, dtype=object))

@@ -1,0 +1,33 @@
+"""What only a dataset's audio can tell."""
+
+import hashlib
+from dataclasses import replace
+
+import pandas as pd
+
+from stetho.audio.decode import open_audio
+from stetho.datasets.dataset import Dataset
+from stetho.errors import InputError
+from stetho.jobs import progress, run_jobs
+
+
+def survey(dataset: Dataset, *, jobs: int | None = None) -> Dataset:
+    """Give each recording its `digest` and `duration_s`, or the `unreadable` file's message."""
+    table = dataset.recordings
+    rows = progress(run_jobs(measure, list(table.path), jobs=jobs), "Reading", total=len(table))
+    found = pd.DataFrame(list(rows), table.index, ["digest", "duration_s", "unreadable"])
+    found = found.astype({"digest": "string", "duration_s": float, "unreadable": "string"})
+    return replace(dataset, recordings=table.assign(**{name: found[name] for name in found}))
+
+
+def measure(path: str) -> tuple[str | None, float | None, str | None]:
+    """The digest hashes the samples, so copies in any lossless container share it."""
+    digest, length = hashlib.sha256(), 0
+    try:
+        audio = open_audio(path)
+        for block in audio.blocks():
+            digest.update(block.T.tobytes())
+            length += block.shape[1]
+    except InputError as error:
+        return None, None, str(error)
+    return digest.hexdigest()[:16], length / audio.sample_rate, None

@@ -1,0 +1,91 @@
+"""Paired differences between runs on the same samples."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from stetho.errors import InputError, UsageError
+from stetho.evaluation.estimate import Estimate
+from stetho.evaluation.intervals import estimates
+from stetho.evaluation.predictions import by_level
+from stetho.evaluation.scores import resample, score_each
+from stetho.settings import Settings
+
+_COMPARED = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "auroc", "brier")
+
+
+class TTest(Settings):
+    """Paired over folds. Folds share training data, which `p_corrected` allows for."""
+
+    folds: int
+    t: float
+    p: float
+    p_corrected: float
+
+
+class Difference(Settings):
+    run: str
+    reference: str
+    level: str
+    metrics: dict[str, Estimate]
+    """The run's minus the reference's, with the interval of the difference."""
+    t_tests: dict[str, TTest]
+    """Empty unless both runs have the same folds."""
+
+
+class Comparison(Settings):
+    differences: tuple[Difference, ...]
+
+
+def compare_runs(runs: Sequence[tuple[str, pd.DataFrame]]) -> Comparison:
+    """Compare each named predictions table with the first."""
+    if len(runs) < 2:
+        raise UsageError("Give at least two runs to compare.")
+    return Comparison(differences=tuple(_difference(*run, *runs[0]) for run in runs[1:]))
+
+
+def _difference(name: str, table: pd.DataFrame, reference: str, other: pd.DataFrame) -> Difference:
+    own, theirs = by_level(table), by_level(other)
+    level = next((key for key in own if key in theirs and _same(own[key], theirs[key], [])), None)
+    if level is None:
+        raise InputError(
+            f"{name} and {reference} were not tested on the same samples, patients and labels, "
+            "so they cannot be paired."
+        )
+    tables = own[level], theirs[level]
+    first, second = map(resample, tables)
+    shared = [metric for metric in _COMPARED if metric in first and metric in second]
+    return Difference(
+        run=name,
+        reference=reference,
+        level=level,
+        metrics=estimates({metric: first[metric] - second[metric] for metric in shared}),
+        t_tests=_t_tests(*tables, shared) if _same(*tables, ["seed", "fold"]) else {},
+    )
+
+
+def _same(one: pd.DataFrame, other: pd.DataFrame, also: list[str]) -> bool:
+    """Whether two tables hold the same samples, in any order and for any number of seeds."""
+    keys = [c for c in ("recording", "start_s", "end_s") if c in one and c in other]
+    first, second = (
+        (table.groupby([*keys, "patient", "label", *also]).size() / table.seed.nunique()).to_dict()
+        for table in (one, other)
+    )
+    return first == second
+
+
+def _t_tests(one: pd.DataFrame, other: pd.DataFrame, names: list[str]) -> dict[str, TTest]:
+    gaps = score_each(one, ["seed", "fold"]) - score_each(other, ["seed", "fold"])
+    folds = one.fold.nunique()
+    tests = {}
+    for name in names:
+        values = gaps[name].dropna()
+        if folds > 1 and values.std() > 1e-12:
+            t, p = stats.ttest_1samp(values, 0)
+            # Nadeau and Bengio widen the variance by the ratio of test to training samples.
+            corrected = t / np.sqrt(1 + len(values) / (folds - 1))
+            p_corrected = 2 * stats.t.sf(abs(corrected), len(values) - 1)
+            tests[name] = TTest(folds=len(values), t=t, p=p, p_corrected=p_corrected)
+    return tests

@@ -1,0 +1,56 @@
+"""Dealing patients out to the parts of a split."""
+
+import hashlib
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
+
+
+def link(*keys: pd.Series) -> pd.Series:
+    """Name the groups that must not be split: rows that share any key, directly or in a chain."""
+    groups = keys[0]
+    while True:
+        linked = groups
+        for key in (*keys[1:], keys[0]):
+            linked = linked.groupby(key).transform("min").fillna(linked)
+        if linked.equals(groups):
+            return groups
+        groups = linked
+
+
+def kinds_of(labels: pd.Series) -> pd.DataFrame:
+    """A yes-or-no column for each label, the rarest first."""
+    return pd.get_dummies(labels)[
+        labels.value_counts().sort_index().sort_values(kind="stable").index
+    ]
+
+
+def deal(
+    groups: pd.Series, kinds: pd.DataFrame, shares: Mapping[str, float], seed: int
+) -> pd.Series:
+    """Name each row's part. Groups go out in order of their `kinds`, so each part gets some of each."""
+    held = kinds.groupby(groups).any()
+    lots = [hashlib.sha256(f"{seed}/{group}".encode()).hexdigest() for group in held.index]
+    order = held.index[np.lexsort([lots, *held.to_numpy(bool).T[::-1]])]
+    names, wanted = list(shares), np.array(list(shares.values()))
+    dealt = np.zeros(len(names))
+    parts = {}
+    for count, group in enumerate(order, start=1):
+        neediest = int(np.argmax(wanted * count - dealt))
+        dealt[neediest] += 1
+        parts[group] = names[neediest]
+    return groups.map(parts)
+
+
+def set_aside(
+    groups: pd.Series, kinds: pd.DataFrame, shares: Mapping[str, float], seed: int
+) -> pd.Series:
+    """Deal `shares` of the groups out of training, but never the last of a kind."""
+    parts = deal(groups, kinds, {**shares, TRAIN: 1 - sum(shares.values())}, seed)
+    for _, holds in kinds.items():
+        if holds.any() and not holds[parts == TRAIN].any():
+            parts[groups == groups[holds].iloc[0]] = TRAIN
+    return parts

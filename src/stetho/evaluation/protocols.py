@@ -1,0 +1,159 @@
+"""Protocols own all splitting. What learns is handed row numbers, never patients."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from stetho.arrays import Ints
+from stetho.errors import InputError, UsageError
+from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION, deal, kinds_of, link, set_aside
+from stetho.settings import Settings
+
+PROTOCOLS = ("patient", "official", "cross-dataset", "cross-device", "paper")
+SHARED_BY_DESIGN = "test-intra"
+"""SPRSound's test set of new recordings from training patients."""
+
+MinorShare = Annotated[float, Field(ge=0, le=0.5)]
+
+
+class Splitting(Settings):
+    """The `protocol` table of a recipe."""
+
+    seed: NonNegativeInt = 0
+    folds: Annotated[int, Field(ge=2)] | Literal["leave-one-out"] = 5
+    holdout: MinorShare = 0
+    """If above 0, one test set of this share takes the place of the folds."""
+    repeats: PositiveInt = 1
+    validation: MinorShare = 0.1
+    """The share of the training part that is set aside."""
+    group: str = "patient"
+    """A column whose groups stay together, as patients always do."""
+    paper_unit: Literal["segment", "recording"] = "recording"
+    """What the `paper` protocol deals out at random."""
+    test_sets: tuple[str, ...] = ()
+    """For `official`: the splits to test on. The default is all that have unseen patients."""
+    test: MinorShare = 0
+    """For `train`: the share of patients to test on, of a dataset with no official test set."""
+    score_test: bool = True
+    """For `train`: turn this off while developing a recipe."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Row numbers of the samples in each part."""
+
+    name: str
+    repeat: int
+    train: Ints
+    validation: Ints
+    test: Ints
+
+
+def check_protocol(name: str) -> str:
+    if name not in PROTOCOLS:
+        raise UsageError(f"There is no protocol {name!r}. Choose from: {', '.join(PROTOCOLS)}.")
+    return name
+
+
+def make_folds(samples: pd.DataFrame, protocol: str, settings: Splitting) -> list[Fold]:
+    """Split samples, numbered from 0, whose table has the columns of their surveyed recordings."""
+    groups, kinds = _groups(samples, protocol, settings), kinds_of(samples.label)
+    folds = []
+    for repeat in range(settings.repeats):
+        seed = settings.seed + repeat
+        for name, test, rest in _test_sets(samples, groups, kinds, protocol, settings, seed):
+            given = groups[rest].isin(groups[rest & samples.split.isin([VALIDATION])])
+            if protocol == "official" and given.any():
+                parts = given.map({True: VALIDATION, False: TRAIN})
+            else:
+                parts = set_aside(
+                    groups[rest], kinds[rest], {VALIDATION: settings.validation}, seed
+                )
+            train, validation = (parts.index[parts == p].to_numpy() for p in (TRAIN, VALIDATION))
+            folds.append(Fold(name, repeat, train, validation, np.flatnonzero(test)))
+    return folds
+
+
+def check_classes(samples: pd.DataFrame, folds: list[Fold], protocol: str) -> None:
+    """Refuse folds that would test a class which their training part lacks."""
+    for fold in folds:
+        known = set(samples.label[fold.train])
+        if missing := sorted(set(samples.label[fold.test]) - known):
+            patients = samples.groupby("label").patient.nunique()
+            named = ", ".join(f"{label!r} ({patients[label]})" for label in missing)
+            raise InputError(
+                f"Too few patients to split under the {protocol} protocol: fold {fold.name} has no "
+                f"training patient of {named}; in brackets, the class's patients in all. Add "
+                'patients, or choose classes with --set \'task.classes=["a", "b"]\'.'
+            )
+        if len(known) < 2:
+            raise InputError(f"Fold {fold.name} would train on one class only: {known.pop()!r}.")
+
+
+def shares_patients(samples: pd.DataFrame, folds: list[Fold]) -> bool:
+    patient = samples.patient
+    return any(patient[f.test].isin(patient[np.r_[f.train, f.validation]]).any() for f in folds)
+
+
+def _groups(samples: pd.DataFrame, protocol: str, settings: Splitting) -> pd.Series:
+    if protocol == "paper" and settings.paper_unit == "segment":
+        return samples.digest + "@" + samples.start_s.astype(str)
+    if protocol == "paper":
+        return samples.digest
+    if settings.group not in samples:
+        raise UsageError(f"protocol.group: the data has no column {settings.group!r}.")
+    return link(samples.patient, samples.digest, samples[settings.group])
+
+
+def _test_sets(
+    samples: pd.DataFrame,
+    groups: pd.Series,
+    kinds: pd.DataFrame,
+    protocol: str,
+    settings: Splitting,
+    seed: int,
+) -> Iterator[tuple[str, pd.Series, pd.Series]]:
+    """Each fold's name, its test samples, and the samples that it may learn from."""
+    if protocol == "official":
+        yield _official(samples, groups, settings)
+        return
+    if protocol.startswith("cross-"):
+        parts = samples[column := protocol.removeprefix("cross-")]
+        if parts.isna().any() or parts.nunique() < 2:
+            raise InputError(
+                f"The {protocol} protocol needs two or more {column}s, and each recording's. "
+                f"The data has {parts.nunique()}, and {samples.recording[parts.isna()].nunique()} "
+                "recordings without one."
+            )
+    elif settings.holdout:
+        parts = set_aside(groups, kinds, {TEST: settings.holdout}, seed).where(lambda p: p == TEST)
+        if parts.isna().all():
+            raise InputError(f"Too few patients for a hold-out of {settings.holdout:.0%}.")
+    elif settings.folds == "leave-one-out":
+        parts = groups
+    else:
+        even = {str(number + 1): 1 / settings.folds for number in range(settings.folds)}
+        parts = deal(groups, kinds, even, seed)
+    for name in sorted(parts.dropna().unique(), key=lambda name: (len(name), name)):
+        test = parts.isin([name])
+        yield name, test, ~groups.isin(groups[test])
+
+
+def _official(
+    samples: pd.DataFrame, groups: pd.Series, settings: Splitting
+) -> tuple[str, pd.Series, pd.Series]:
+    split = samples.split.fillna("")
+    unseen = split.str.startswith(TEST).astype(bool) & ~split.isin([SHARED_BY_DESIGN])
+    test = split.isin(settings.test_sets) if settings.test_sets else unseen
+    rest = split.isin([TRAIN, VALIDATION]) & ~test
+    rest &= ~groups.isin(groups[unseen]) & ~samples.digest.isin(samples.digest[test])
+    if not (test.any() and rest.any()):
+        raise InputError(
+            "The official protocol needs a split with separate train and test patients. "
+            f"The data's splits are: {', '.join(sorted(set(split) - {''})) or 'none'}."
+        )
+    return TEST, test, rest

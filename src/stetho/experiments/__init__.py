@@ -1,0 +1,1 @@
+"""Evaluating recipes and finished models, and running studies."""

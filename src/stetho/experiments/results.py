@@ -1,0 +1,102 @@
+"""What an evaluation measured. `Results` is the content of `results.json`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from stetho.arrays import Floats
+from stetho.evaluation.baselines import Baseline
+from stetho.evaluation.estimate import Estimate
+from stetho.evaluation.scores import LevelledScores, Scores, Spread
+from stetho.settings import Settings
+
+FORMAT_VERSION = 1
+
+
+class Setup(Settings):
+    """All that decides the numbers."""
+
+    name: str
+    protocol: str
+    """`external` for a finished model."""
+    profile: str
+    recipe: dict[str, Any]
+    model_version: str | None = None
+    data: tuple[str, ...]
+    data_hash: str
+    versions: dict[str, str]
+
+
+class LeftOut(Settings):
+    reason: str
+    unit: str
+    count: int
+
+
+class CohortRow(Settings):
+    group: str
+    patients: int
+    recordings: int
+    segments: int
+    age_median: float | None
+    age_quartiles: tuple[float, float] | None
+    female: int
+    male: int
+    devices: dict[str, int]
+
+
+class Subgroup(Settings):
+    column: str
+    value: str
+    patients: int
+    segments: int
+    metrics: dict[str, Estimate]
+
+
+class FoldScores(Settings):
+    seed: int
+    fold: str
+    metrics: dict[str, float]
+    chosen: dict[str, float] | None = None
+
+
+class Results(LevelledScores):
+    format_version: int = FORMAT_VERSION
+    setup: Setup
+    warnings: tuple[str, ...]
+    """What a reader must know before any number."""
+    shares_patients: bool
+    baselines: dict[str, Baseline]
+    findings: dict[str, Scores]
+    """For the detector: crackles, wheezes and either, each as a two-class problem."""
+    folds: tuple[FoldScores, ...]
+    over_folds: dict[str, Spread]
+    subgroups: tuple[Subgroup, ...]
+    cohort: tuple[CohortRow, ...]
+    left_out: tuple[LeftOut, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    results: Results
+    predictions: pd.DataFrame
+    """With the `path` of each sample's audio, which `predictions.csv` leaves out."""
+    folds: pd.DataFrame
+    """Each sample's part in each fold."""
+    curves: pd.DataFrame
+    gain: pd.DataFrame
+    """Each named feature's gain, in a column for each fold; empty for a network."""
+    embedding: tuple[pd.Series, Floats] | None
+    """The labels and features of a random subset of the samples."""
+    folder: Path | None = None
+    """Where it was written."""
+
+    @property
+    def metrics(self) -> dict[str, Estimate]:
+        return self.results.metrics
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of `results.json`."""
+        return self.results.to_dict()

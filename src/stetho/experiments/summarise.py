@@ -1,0 +1,168 @@
+"""From predictions to Results: the scores, and beside them what could be inflating them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from stetho.cache import fingerprint
+from stetho.datasets.dataset import Dataset
+from stetho.errors import InputError, UsageError
+from stetho.evaluation.baselines import Baseline, score_baselines
+from stetho.evaluation.intervals import estimates
+from stetho.evaluation.protocols import Fold
+from stetho.evaluation.scores import resample, score, score_each, score_levels, spread
+from stetho.experiments.results import CohortRow, FoldScores, LeftOut, Results, Setup, Subgroup
+from stetho.training.detector.predict import by_finding
+from stetho.training.samples import UNREADABLE, Exclusions
+
+BASELINE_TITLES = {
+    "majority": "majority class",
+    "device": "device only",
+    "age_sex": "age and sex only",
+}
+
+_SUBGROUPS = ("dataset", "device", "age", "sex")
+_KEPT = (
+    "recording",
+    "start_s",
+    "end_s",
+    "patient",
+    "device",
+    "seed",
+    "fold",
+    "label",
+    "prediction",
+)
+_AGE_BANDS = {
+    0: "under 2",
+    2: "2 to 5",
+    6: "6 to 17",
+    18: "18 to 44",
+    45: "45 to 64",
+    65: "65 and over",
+}
+
+
+def summarise(
+    setup: Setup,
+    samples: pd.DataFrame,
+    folds: Sequence[Fold],
+    predictions: pd.DataFrame,
+    *,
+    exclusions: Exclusions,
+    shares_patients: bool,
+    by: Sequence[str],
+    chosen: Mapping[tuple[int, str], dict[str, float] | None],
+) -> tuple[Results, pd.DataFrame]:
+    """Also returns `predictions`, which is indexed by repeat and row, cut down to its columns."""
+    if predictions.empty:
+        reasons = "; ".join(f"{n} {unit}: {why}" for (unit, why), n in exclusions.counts.items())
+        raise InputError(f"Nothing is left to score. Left out: {reasons}.")
+    baselines = score_baselines(samples, folds, predictions)
+    by_fold = score_each(predictions, ["seed", "fold"])
+    columns = dict.fromkeys(
+        [*_KEPT, *predictions.filter(regex="^p_"), *_SUBGROUPS, "site", *by, "path"]
+    )
+    table = predictions[list(columns)].reset_index(drop=True)
+    results = Results(
+        **dict(score_levels(table)),
+        setup=setup,
+        warnings=tuple(_warnings(setup, baselines, shares_patients, exclusions)),
+        shares_patients=shares_patients,
+        baselines=baselines,
+        findings={name: score(own) for name, own in by_finding(table).items()},
+        folds=tuple(
+            FoldScores(
+                seed=seed, fold=fold, metrics=dict(values.dropna()), chosen=chosen.get((seed, fold))
+            )
+            for (seed, fold), (_, values) in zip(by_fold.index, by_fold.iterrows(), strict=True)
+        ),
+        over_folds=spread(by_fold),
+        subgroups=tuple(_subgroups(table, [*_SUBGROUPS, *by])),
+        cohort=tuple(_cohort(table[table.seed == table.seed.iloc[0]])),
+        left_out=tuple(
+            LeftOut(reason=why, unit=unit, count=n) for (unit, why), n in exclusions.counts.items()
+        ),
+    )
+    return results, table
+
+
+def check_subgroups(dataset: Dataset, by: Sequence[str]) -> None:
+    if unknown := [column for column in by if column not in dataset.recordings]:
+        raise UsageError(
+            f"The data has no column {unknown[0]!r}. It has: {', '.join(dataset.recordings)}."
+        )
+
+
+def describe_data(dataset: Dataset) -> dict[str, object]:
+    """The fields of `Setup` that name a surveyed dataset, wherever its files lie."""
+    sizes = dataset.recordings.dataset.value_counts()
+    titles = [
+        f"{s.title} (partial: {sizes[s.name]:,} of {s.published_recordings:,} recordings)"
+        if sizes[s.name] < (s.published_recordings or 0)
+        else s.title
+        for s in dataset.sources
+    ]
+    paths = ["path", "events", "flow", "unreadable", "dataset"]
+    content = (
+        dataset.recordings.drop(columns=paths, errors="ignore").to_csv(),
+        dataset.events.to_csv(),
+    )
+    return {"data": tuple(titles), "data_hash": fingerprint(*content)}
+
+
+def _warnings(
+    setup: Setup, baselines: dict[str, Baseline], shares_patients: bool, exclusions: Exclusions
+) -> Iterator[str]:
+    for name, baseline in baselines.items():
+        if baseline.informed and not baseline.beaten:
+            yield (
+                f"The model does not beat the {BASELINE_TITLES[name]} baseline: its balanced "
+                f"accuracy differs from it by {baseline.margin:+.3f}."
+            )
+    if shares_patients:
+        yield "This split shares patients between training and test, so it overstates results on new ones."
+    if unreadable := exclusions.counts["recordings", UNREADABLE]:
+        yield f"{unreadable} of the files could not be read and are left out. `stetho audit` names them."
+    if setup.profile == "smoke":
+        yield "The smoke profile only shows that the recipe runs."
+
+
+def _subgroups(predictions: pd.DataFrame, columns: Sequence[str]) -> Iterator[Subgroup]:
+    for column in dict.fromkeys(columns):
+        values = predictions[column]
+        if column == "age":
+            values = pd.cut(
+                values, [*_AGE_BANDS, np.inf], right=False, labels=list(_AGE_BANDS.values())
+            )
+        if column == "dataset" and values.nunique() == 1:
+            continue
+        for value, own in predictions.groupby(values, observed=True):
+            resampled = resample(own, ranking=False)
+            yield Subgroup(
+                column=column,
+                value=str(value),
+                patients=own.patient.nunique(),
+                segments=len(own) // own.seed.nunique(),
+                metrics=estimates(
+                    {k: resampled[k] for k in ("accuracy", "balanced_accuracy", "macro_f1")}
+                ),
+            )
+
+
+def _cohort(samples: pd.DataFrame) -> Iterator[CohortRow]:
+    for group, own in [("all", samples), *samples.groupby("label")]:
+        people, recordings = own.drop_duplicates("patient"), own.drop_duplicates("recording")
+        ages = people.age.dropna()
+        yield CohortRow(
+            group=str(group),
+            patients=len(people),
+            recordings=len(recordings),
+            segments=len(own),
+            age_median=ages.median() if len(ages) else None,
+            age_quartiles=(ages.quantile(0.25), ages.quantile(0.75)) if len(ages) else None,
+            female=people.sex.isin(["F"]).sum(),
+            male=people.sex.isin(["M"]).sum(),
+            devices={str(name): count for name, count in recordings.device.value_counts().items()},
+        )

@@ -1,0 +1,117 @@
+"""An evaluation's figures, as SVG."""
+
+import io
+import warnings
+from collections.abc import Callable
+from functools import partial
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from sklearn.manifold import TSNE
+from sklearn.metrics import roc_curve
+from sklearn.preprocessing import QuantileTransformer
+
+from stetho.arrays import Floats
+from stetho.evaluation import metrics
+from stetho.evaluation.predictions import classes_of
+from stetho.evaluation.scores import Scores
+from stetho.experiments.results import Run
+
+_FEWEST_TO_MAP = 10
+
+
+def draw_figures(run: Run) -> dict[str, str]:
+    """Each figure by its file's stem."""
+    drawings: dict[str, Callable[[Axes], None]] = {
+        f"confusion-{level}s": partial(_confusion, scores, level)
+        for level, scores in run.results.levels.items()
+    }
+    drawings["roc"] = partial(_roc, run.predictions)
+    drawings["reliability"] = partial(_reliability, run.predictions)
+    if not run.curves.empty:
+        drawings["learning"] = partial(_learning, run.curves)
+    if (
+        run.embedding
+        and len(run.embedding[0]) >= _FEWEST_TO_MAP
+        and run.embedding[1].std(axis=0).any()
+    ):
+        drawings["t-sne"] = partial(_map, *run.embedding)
+    return {name: _svg(draw) for name, draw in drawings.items()}
+
+
+def _svg(draw: Callable[[Axes], None]) -> str:
+    # Labels stay text, so the viewer's fonts supply the letters that Matplotlib's lack.
+    style = {"svg.fonttype": "none", "svg.hashsalt": "stetho", "text.parse_math": False}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph")
+        figure = Figure(figsize=(5.4, 4.4), layout="constrained")
+        draw(figure.add_subplot())
+        file = io.StringIO()
+        figure.savefig(file, format="svg", metadata={"Date": None})
+    return file.getvalue()
+
+
+def _confusion(scores: Scores, level: str, axes: Axes) -> None:
+    counts = np.array([list(row.values()) for row in scores.confusion.values()])
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, size=9)
+    names = [name[:24] for name in scores.confusion]
+    axes.set_xticks(range(len(names)), names, rotation=35, ha="right")
+    axes.set_yticks(range(len(names)), names)
+    axes.set(title=f"Confusion of {level}s, shaded by row", xlabel="prediction", ylabel="label")
+
+
+def _roc(predictions: pd.DataFrame, axes: Axes) -> None:
+    axes.plot([0, 1], [0, 1], ":", color="grey", label="chance")
+    for name in classes_of(predictions):
+        if (truth := predictions.label == name).nunique() == 2:
+            false, true, _ = roc_curve(truth.to_numpy(bool), predictions[f"p_{name}"])
+            axes.plot(false, true, label=name[:24])
+    axes.set(
+        title="ROC, each class against the rest", xlabel="1 - specificity", ylabel="sensitivity"
+    )
+    axes.legend(fontsize=8, loc="lower right")
+
+
+def _reliability(predictions: pd.DataFrame, axes: Axes) -> None:
+    classes = classes_of(predictions)
+    truth = pd.Index(classes).get_indexer(pd.Index(predictions.label))
+    claimed, happened = metrics.claims(truth, predictions.filter(regex="^p_").to_numpy(float))
+    bins = pd.DataFrame({"x": claimed, "y": happened}).groupby(metrics.calibration_bins(claimed))
+    means, sizes = bins.mean(), bins.size()
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    axes.plot(means.x, means.y)
+    axes.scatter(means.x, means.y, s=10 + 200 * sizes / sizes.max())
+    subject = classes[1][:24] if len(classes) == 2 else "the likeliest class"
+    axes.set(
+        title="Reliability, sized by samples",
+        xlabel=f"probability of {subject}",
+        ylabel="observed share",
+    )
+
+
+def _learning(curves: pd.DataFrame, axes: Axes) -> None:
+    for number, (_, own) in enumerate(curves.groupby(["seed", "fold"])):
+        for colour, part in ("C0", "training"), ("C1", "validation"):
+            axes.plot(own.step, own[part], color=colour, alpha=0.7, label=None if number else part)
+    axes.set(title="Learning curve of each fold", xlabel="rounds or epochs", ylabel="loss")
+    axes.legend(fontsize=8)
+
+
+def _map(labels: pd.Series, vectors: Floats, axes: Axes) -> None:
+    # Ranks, because many ordinal patterns are near 0 in all but a few windows.
+    ranks = QuantileTransformer(n_quantiles=min(100, len(labels))).fit_transform(vectors)
+    tsne = TSNE(
+        perplexity=min(30, (len(labels) - 1) / 3), init="random", max_iter=500, random_state=0
+    )
+    points = tsne.fit_transform(ranks)
+    for name in sorted(set(labels)):
+        axes.scatter(*points[(labels == name).to_numpy(bool)].T, s=9, alpha=0.7, label=name[:24])
+    axes.set(title=f"t-SNE of the features of {len(labels):,} segments", xticks=[], yticks=[])
+    axes.legend(fontsize=8)

@@ -1,0 +1,144 @@
+"""The tables of an evaluation, a comparison and an audit."""
+
+import pandas as pd
+
+from stetho.evaluation.audit import Audit
+from stetho.evaluation.compare import Comparison
+from stetho.experiments.results import Results, Run
+from stetho.experiments.summarise import BASELINE_TITLES
+from stetho.reports.tables import HEADLINE, Table, by_metric, by_row, metric_title, score_tables
+
+_TOP_SHARE = 0.1
+
+
+def baseline_table(results: Results) -> Table:
+    rows: list[tuple[list[object], dict[str, object]]] = [
+        ([results.setup.name], dict(results.metrics))
+    ]
+    for name, baseline in results.baselines.items():
+        title = BASELINE_TITLES[name] + ("" if baseline.informed else " (nothing to go by)")
+        rows.append(([title], baseline.metrics | {"model's_margin": baseline.margin}))
+    note = (
+        "The baselines hear no audio, and are scored on the same samples. The margin is the model's "
+        "balanced accuracy minus the baseline's. In brackets: 95% intervals over patients."
+    )
+    return by_row("Beside the baselines", ["model"], rows, [*HEADLINE, "model's_margin"], note)
+
+
+def left_out_table(results: Results) -> Table:
+    rows = [[each.reason, each.count, each.unit] for each in results.left_out]
+    return Table("Left out", ["reason", "count", "unit"], rows or [["nothing", 0, ""]])
+
+
+def finding_tables(results: Results) -> list[Table]:
+    """For the detector, each finding on its own."""
+    rows = [
+        ([name], own.metrics | own.per_class.get("present", {}))
+        for name, own in results.findings.items()
+    ]
+    names = "auroc", "sensitivity", "specificity", "precision", "npv", "calibration_error"
+    return [by_row("By finding", ["finding"], rows, names)] if rows else []
+
+
+def run_tables(run: Run) -> list[Table]:
+    """In the report's order."""
+    results = run.results
+    tables = [baseline_table(results), *score_tables(results)]
+    tables += [*finding_tables(results), _cohort(results), left_out_table(results)]
+    if results.subgroups:
+        keys = ["by", "group", "patients", "segments"]
+        rows = (([s.column, s.value, s.patients, s.segments], s.metrics) for s in results.subgroups)
+        tables.append(by_row("By subgroup", keys, rows, note="Each counts only its own classes."))
+    if len(results.folds) > 1:
+        tables.append(_folds(results))
+    if len({fold.seed for fold in results.folds}) > 1:
+        spreads = {
+            part: {k: getattr(x, part) for k, x in results.over_seeds.items()}
+            for part in ("mean", "sd")
+        }
+        tables.append(by_metric("Over seeds", spreads))
+    return tables + gain_tables(run.gain)
+
+
+def gain_tables(gain: pd.DataFrame) -> list[Table]:
+    """Which D, delay and q the most useful ordinal patterns have."""
+    factors = gain.index.astype(str).str.extract(r"^D(?P<D>\d)_delay(?P<delay>\d+)_q(?P<q>[^_]+)_")
+    if factors.dropna().empty:
+        return []
+    top = (gain.rank(ascending=False, method="first") <= _TOP_SHARE * len(gain)) & (gain > 0)
+    parts = pd.DataFrame({"all": 1.0, "top": top.sum(axis=1), "gain": gain.sum(axis=1)})
+    shares = (parts / parts.sum()).reset_index(drop=True)
+    rows = [
+        [name, value, *own.sum().tolist()]
+        for name, values in factors.items()
+        for value, own in shares.groupby(values, sort=False)
+    ]
+    header = [
+        "parameter",
+        "value",
+        "share of all features",
+        "share of the top 10%",
+        "share of the gain",
+    ]
+    return [Table("Ordinal patterns by gain", header, rows, "Ranked on each fold's training part.")]
+
+
+def comparison_tables(comparison: Comparison) -> list[Table]:
+    tables = []
+    for each in comparison.differences:
+        rows = []
+        for name, difference in each.metrics.items():
+            test = each.t_tests.get(name)
+            tested = [test.t, test.p, test.p_corrected] if test else [None] * 3
+            rows.append([metric_title(name), difference, *tested])
+        note = (
+            f"Paired by {each.level}, with 95% intervals over patients. The t-test needs the same "
+            "folds; the corrected p allows for their shared training data."
+        )
+        header = ["metric", "difference", "t", "p", "corrected p"]
+        tables.append(Table(f"{each.run} minus {each.reference}", header, rows, note))
+    return tables
+
+
+def audit_tables(audit: Audit) -> list[Table]:
+    return [
+        Table(
+            f"By {column}",
+            [column, "recordings", "patients"],
+            [[name, c.recordings, c.patients] for name, c in counts.items()],
+        )
+        for column, counts in audit.classes.items()
+    ]
+
+
+def _cohort(results: Results) -> Table:
+    rows = [
+        [
+            *(row.group, row.patients, row.recordings, row.segments),
+            "{:.1f} ({:.1f} to {:.1f})".format(row.age_median, *row.age_quartiles)
+            if row.age_quartiles
+            else None,
+            *(row.female, row.male),
+            ", ".join(f"{name} {count:,}" for name, count in row.devices.items()),
+        ]
+        for row in results.cohort
+    ]
+    header = [
+        "class",
+        "patients",
+        "recordings",
+        "segments",
+        "age, median (quartiles)",
+        "female",
+        "male",
+    ]
+    return Table("Cohort", [*header, "recordings by device"], rows, "The samples that were scored.")
+
+
+def _folds(results: Results) -> Table:
+    rows: list[tuple[list[object], dict[str, object]]] = [
+        ([str(fold.seed), fold.fold], fold.metrics | (fold.chosen or {})) for fold in results.folds
+    ]
+    for part in "mean", "sd":
+        rows.append(([None, part], {k: getattr(x, part) for k, x in results.over_folds.items()}))
+    return by_row("By fold", ["seed", "fold"], rows, [*HEADLINE, *(results.folds[0].chosen or ())])

@@ -1,0 +1,170 @@
+"""Fitting a classifier of windows: search, fit, select, fit again."""
+
+import threading
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from stetho.arrays import Floats, Ints
+from stetho.cache import Arrays, cache_path, cached, fingerprint
+from stetho.datasets.dataset import Dataset
+from stetho.errors import InputError
+from stetho.evaluation.dealing import kinds_of
+from stetho.evaluation.predictions import with_probabilities
+from stetho.evaluation.scores import score
+from stetho.pipeline.predictor import WindowPredictor
+from stetho.pipeline.recipe import ClassifierRecipe, Trees
+from stetho.pipeline.saved import ClassifierDescription, HeldOut, checksum
+from stetho.training.classifier.matrix import feature_matrix
+from stetho.training.classifier.trees import forest_to_onnx, grow_forest
+from stetho.training.method import Fit
+from stetho.training.samples import Exclusions, labelled_windows, readable
+
+_EMBEDDED_COLUMNS = 500
+
+
+class ClassifierMethod:
+    side_by_side = True
+
+    def __init__(
+        self, recipe: ClassifierRecipe, dataset: Dataset, exclusions: Exclusions, jobs: int | None
+    ) -> None:
+        self._recipe, self._jobs = recipe, jobs
+        self._rate = recipe.prepare.sample_rate
+        self._length = recipe.task.length(self._rate)
+        recordings = readable(dataset, exclusions)
+        self.samples = labelled_windows(
+            recordings, dataset.events, recipe.task, self._rate, exclusions
+        )
+        self.kinds = kinds_of(self.samples.label)
+        self._labels, classes = pd.factorize(self.samples.label, sort=True)
+        self._classes = list(classes)
+        if len(classes) < 2:
+            raise InputError(
+                f"A classifier needs two classes, and the data has only {classes[0]!r}."
+            )
+        self._names = [stage.names(self._length) for stage in recipe.features]
+        # A saved model says where its labels really came from, and cuts every window of a new cohort.
+        source = (
+            "label"
+            if dataset.events.empty and recipe.task.labels == "events"
+            else recipe.task.labels
+        )
+        self._task = recipe.task.model_copy(
+            update={"labels": source, "classes": (), "downsample": {}, "most_per_patient": 0}
+        )
+        identity = self.samples[["digest", "duration_s", "start_s"]].to_numpy().tolist()
+        self._data = fingerprint(identity, self._labels, recipe.features, self._rate, self._length)
+        self._computing = threading.Lock()
+
+    @property
+    def _features(self) -> Floats:
+        """Computed on first use, so that a split which cannot work is refused before."""
+        with self._computing:
+            return self._matrix
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        return feature_matrix(
+            self.samples, self._recipe.features, self._rate, self._length, self._jobs
+        )
+
+    def fit(self, train: Ints, validation: Ints, *, repeat: int, threads: int) -> Fit:
+        recipe, seed = self._recipe, self._recipe.seed + repeat
+
+        def grow(settings: Trees, columns: tuple[Ints, Ints]) -> Arrays:
+            parts = train, validation
+            path = cache_path(
+                "forests", xgboost.__version__, self._data, *parts, *columns, settings, seed
+            )
+            return cached(
+                path,
+                lambda: grow_forest(
+                    self._features,
+                    self._labels,
+                    parts,
+                    columns,
+                    settings,
+                    seed=seed,
+                    threads=threads,
+                ),
+            )
+
+        if recipe.search.trials and not len(validation):
+            raise InputError(
+                "A search needs validation patients. Add data, or raise protocol.validation."
+            )
+        forests = {
+            settings: grow(settings, self._columns(settings))
+            for settings in _candidates(recipe, seed)
+        }
+        settings = min(forests, key=lambda settings: forests[settings]["curve"][-1, 2])
+        forest = forests[settings]
+        gain = pd.Series(forest["gain"], [name for names in self._names for name in names])
+        if recipe.select.share < 1:
+            best = np.argsort(-forest["gain"], kind="stable")[
+                : max(1, round(recipe.select.share * len(gain)))
+            ]
+            forest = grow(settings, (np.sort(best), best[:0]))
+
+        network = forest_to_onnx(forest, len(self._classes))
+        description = ClassifierDescription(
+            sha256=checksum(network),
+            labels=tuple(self._classes),
+            prepare=recipe.prepare,
+            segment=self._task,
+            features=recipe.features,
+        )
+        return Fit(
+            WindowPredictor(description, network),
+            pd.DataFrame(forest["curve"], columns=["step", "training", "validation"]),
+            gain=gain,
+            chosen=settings.model_dump(include=set(recipe.search.space))
+            if recipe.search.trials
+            else None,
+        )
+
+    def predict(self, fit: Fit, rows: Ints, exclusions: Exclusions) -> pd.DataFrame:
+        assert isinstance(fit.predictor, WindowPredictor)
+        batches = np.array_split(rows, 1 + len(rows) // 512)
+        probabilities = np.vstack([fit.predictor.classify(self._features[own]) for own in batches])
+        return with_probabilities(self.samples.loc[rows], probabilities, self._classes)
+
+    def held_out(self, fit: Fit, parts: pd.Series) -> tuple[HeldOut, ...]:
+        if parts.empty:
+            return ()
+        predictions = self.predict(fit, parts.index.to_numpy(), Exclusions()).assign(
+            seed=0, part=parts
+        )
+        return tuple(
+            HeldOut(
+                dataset=str(dataset),
+                part=str(part),
+                patients=own.patient.nunique(),
+                recordings=own.recording.nunique(),
+                metrics=score(own).metrics,
+            )
+            for (dataset, part), own in predictions.groupby(["dataset", "part"])
+        )
+
+    def embedding(self, rows: Ints) -> Floats:
+        """Columns drawn at random: those chosen for the labels would flatter the map."""
+        columns = np.random.default_rng(0).permutation(self._features.shape[1])[:_EMBEDDED_COLUMNS]
+        return self._features[np.ix_(rows, columns)]
+
+    def _columns(self, settings: Trees) -> tuple[Ints, Ints]:
+        """Those that blocks take in turn, and those of a small stage, which would drown among them."""
+        sizes = np.array([len(names) for names in self._names])
+        small = np.repeat(4 * sizes <= settings.block_columns, sizes)
+        return np.flatnonzero(~small), np.flatnonzero(small)
+
+
+def _candidates(recipe: ClassifierRecipe, seed: int) -> list[Trees]:
+    rng = np.random.default_rng(seed)
+    drawn = [
+        {key: rng.choice(values) for key, values in recipe.search.space.items()}
+        for _ in range(recipe.search.trials)
+    ]
+    return [Trees.model_validate(dict(recipe.model) | changes) for changes in [{}, *drawn]]

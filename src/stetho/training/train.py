@@ -1,0 +1,81 @@
+"""Fitting one finished model, with its held-out results and the record of its making."""
+
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+
+import numpy as np
+import pandas as pd
+
+from stetho.datasets.dataset import Dataset
+from stetho.errors import InputError
+from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION
+from stetho.evaluation.holdout import hold_out
+from stetho.jobs import cores
+from stetho.pipeline.recipe import ClassifierRecipe, DetectorRecipe
+from stetho.pipeline.saved import DataUse, SavedModel
+from stetho.training.method import bind
+from stetho.training.samples import Exclusions
+
+_LIBRARIES = ("stetho", "numpy", "onnxruntime", "scikit-learn", "torch", "xgboost")
+
+
+def train_model(
+    recipe: DetectorRecipe | ClassifierRecipe,
+    dataset: Dataset,
+    *,
+    name: str,
+    profile: str,
+    note: str,
+    jobs: int | None,
+) -> SavedModel:
+    """Fit on the training patients of a surveyed dataset, and score on the others."""
+    if len(unreadable := dataset.recordings.unreadable.dropna()):
+        raise InputError(unreadable.iloc[0])
+    method = bind(recipe, dataset, Exclusions(), jobs)
+    samples = method.samples
+    recordings = dataset.recordings.set_index("recording")
+    kinds = method.kinds.groupby(samples.recording, sort=False).any()
+    parts = samples.recording.map(hold_out(recordings.loc[kinds.index], kinds, recipe.protocol))
+    if missing := sorted(set(samples.label) - set(samples.label[parts == TRAIN])):
+        raise InputError(f"No training patient has the class {missing[0]!r}.")
+
+    train, validation = (np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION))
+    fit = method.fit(train, validation, repeat=0, threads=cores(jobs))
+    scored = (parts == VALIDATION) | (parts.str.startswith(TEST) & recipe.protocol.score_test)
+    seen = samples[parts.isin([TRAIN, VALIDATION])]
+    record = {
+        "name": name,
+        "recipe": recipe.model_dump(mode="json"),
+        "profile": profile,
+        "libraries": library_versions(),
+        "data": _data_use(dataset, samples.loc[train], seen),
+        "note": note,
+        "results": method.held_out(fit, parts[scored]),
+    }
+    description = fit.predictor.description.model_copy(update=record)
+    return SavedModel(description, fit.predictor.network, fit.weights, sorted(set(seen.digest)))
+
+
+def library_versions() -> dict[str, str]:
+    versions = {}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return versions
+
+
+def _data_use(dataset: Dataset, training: pd.DataFrame, seen: pd.DataFrame) -> tuple[DataUse, ...]:
+    uses = []
+    for source in dataset.sources:
+        own = training[training.dataset == source.name]
+        patients = seen.patient[seen.dataset == source.name].str.removeprefix(f"{source.name}/")
+        uses.append(
+            DataUse(
+                **vars(source),
+                available_recordings=(dataset.recordings.dataset == source.name).sum(),
+                training_patients=own.patient.nunique(),
+                training_recordings=own.recording.nunique(),
+                seen_patients=tuple(sorted(set(patients))) if source.is_public else (),
+            )
+        )
+    return tuple(uses)
