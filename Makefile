@@ -16,7 +16,9 @@ lint: .venv/dev
 	$(BIN)/lint-imports --no-logo
 
 benchmark: .venv/dev
-	$(BIN)/python benchmarks/analyze.py
+	$(BIN)/python benchmarks/analyze.py $(DATA)
+	$(BIN)/python benchmarks/gwop.py
+	$(if $(DATA),$(BIN)/python benchmarks/trees.py $(DATA)/sprsound)
 
 # Needs uv. The lock holds for every platform and supported Python.
 lock:

@@ -11,6 +11,8 @@ import stetho
 from stetho.features import gwop, gwop_windows
 from stetho.features.ordinal import DELAYS, DIMS, Q
 
+PATTERNS = {dim: np.array(list(permutations(range(dim)))) for dim in DIMS}
+
 
 def numpy_gwop(window):
     """One window, with no Python loop over vectors or patterns."""
@@ -62,8 +64,6 @@ def main():
     one, every = (best_of(lambda jobs=jobs: gwop(windows, jobs=jobs), 5) for jobs in (1, None))
     print(f"600 windows: {one:.3f} s on one core, {every:.3f} s on all, {one / every:.2f}x")
 
-
-PATTERNS = {dim: np.array(list(permutations(range(dim)))) for dim in DIMS}
 
 if __name__ == "__main__":
     main()

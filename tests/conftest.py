@@ -75,6 +75,30 @@ def encode():
     return encode
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STETHO_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory, encode):
+    """The manifest of 18 simulated patients with two recordings each, and three sounds."""
+    folder = tmp_path_factory.mktemp("cohort")
+    rows = ["path,patient,label,device,age,sex,ward"]
+    for number in range(36):
+        patient = number // 2
+        label = ["normal", "wheeze", "crackle"][patient % 3]
+        sounds = {"wheezes": label == "wheeze", "crackles": label == "crackle"}
+        recording = stetho.simulate(duration_s=6, rate_bpm=40, seed=number, **sounds).recording
+        encode(folder / f"audio/{number}.wav", recording.samples)
+        facts = f"{'ab'[patient % 2]},{20 + patient // 3 * 10},{'FM'[patient // 9]},w{patient // 6}"
+        rows.append(f"audio/{number}.wav,{patient:03},{label},{facts}")
+    (folder / "cohort.csv").write_text("\n".join(rows) + "\n")
+    return folder / "cohort.csv"
+
+
 @pytest.fixture
 def run(tmp_path):
     """Run the command as a user would, in an empty folder."""

@@ -3,15 +3,18 @@
 import hashlib
 import os
 from collections.abc import Callable
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 from platformdirs import user_cache_path
 
-from stetho import __version__
 from stetho.storage import staged
 
 Arrays = dict[str, np.ndarray]
+
+_version = cache(version)
 
 
 def fingerprint(*parts: object) -> str:
@@ -26,7 +29,7 @@ def fingerprint(*parts: object) -> str:
 def cache_path(kind: str, *parts: object) -> Path:
     """Where the result that depends on `parts` belongs: in `STETHO_CACHE` or the user's cache."""
     root = os.environ.get("STETHO_CACHE") or user_cache_path("stetho")
-    return Path(root, kind, fingerprint(__version__, *parts))
+    return Path(root, kind, fingerprint(_version("stetho"), *parts))
 
 
 def cached(path: Path, compute: Callable[[], Arrays]) -> Arrays:

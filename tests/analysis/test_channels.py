@@ -25,7 +25,7 @@ def test_a_channel_can_be_picked(wheezing):
     both = np.vstack([stetho.simulate().recording.samples, wheezing.recording.samples])
     found = [stetho.analyze(both, sample_rate=8000, channel=n).findings["wheeze"] for n in (1, 2)]
     assert [finding.present for finding in found] == [False, True]
-    with pytest.raises(stetho.InputError, match="no channel 3. It has 2"):
+    with pytest.raises(stetho.InputError, match=r"no channel 3\. It has 2"):
         stetho.analyze(both, sample_rate=8000, channel=3)
 
 

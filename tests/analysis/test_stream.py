@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import stetho
 from stetho.analysis.stream import FrameStream
-from stetho.pipeline.predictor import load_predictor
+from stetho.pipeline.predictor import bundled_detector
 
 
 def breathing(seconds, rate):
@@ -12,7 +12,7 @@ def breathing(seconds, rate):
 
 
 def pushed(samples, rate, size):
-    stream = FrameStream(load_predictor(), rate)
+    stream = FrameStream(bundled_detector(), rate)
     pieces = [stream.push(samples[at : at + size]) for at in range(0, len(samples), size)]
     return np.hstack([*pieces, stream.push(samples[:0], last=True)])
 
@@ -20,7 +20,7 @@ def pushed(samples, rate, size):
 @pytest.mark.parametrize(("seconds", "size"), [(1, 100), (20, 777), (20, 30_000), (200, 10**6)])
 def test_a_stream_scores_as_one_run_over_the_whole(seconds, size):
     samples = breathing(seconds, 4000)
-    assert_allclose(pushed(samples, 4000, size), load_predictor().frames(samples), atol=1e-4)
+    assert_allclose(pushed(samples, 4000, size), bundled_detector().frames(samples), atol=1e-4)
 
 
 def test_resampling_does_not_depend_on_the_chunks():
@@ -29,7 +29,7 @@ def test_resampling_does_not_depend_on_the_chunks():
 
 
 def test_after_five_seconds_scores_are_at_most_one_second_behind():
-    predictor = load_predictor()
+    predictor = bundled_detector()
     stream, frames = FrameStream(predictor, 4000), 0
     for second, piece in enumerate(breathing(10, 4000).reshape(10, -1), start=1):
         frames += stream.push(piece).shape[1]

@@ -32,7 +32,7 @@ def test_sprsound_by_year(tmp_path):
         "BioCAS2024/test2024_wav/_2.1_1_p7_3.wav": "",
         "BioCAS2024/test2024_json/_2.1_1_p7_3.json": {"event_annotation": [WHEEZE, NORMAL]},
         "Detection/train_detection_wav/8_3.0_1_p2_2.wav": "",
-        "Patient Summary/Grand_Challenge'24_patient_summary.csv": ",patient_num,disease\n0,7,Asthma",
+        "Patient Summary/Grand_Challenge'24_summary.csv": ",patient_num,disease\n0,7,Asthma",
     }
     dataset = load_dataset(lay_out(tmp_path, files))
     table = dataset.recordings.sort_values("site")

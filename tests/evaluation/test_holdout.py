@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from stetho import InputError
 from stetho.evaluation.holdout import hold_out
+from stetho.evaluation.protocols import Splitting
 
 
 def cohort(patients=40, **columns):
@@ -15,7 +16,7 @@ def cohort(patients=40, **columns):
 
 
 def parts_of(table, seed=0):
-    return hold_out(table, validation=0.2, test=0.3, seed=seed)
+    return hold_out(table, table[["wheeze"]], Splitting(validation=0.2, test=0.3, seed=seed))
 
 
 @given(
@@ -57,6 +58,6 @@ def test_copies_with_conflicting_labels_are_left_out():
     assert list(table.index[parts_of(table) == "left out"]) == [0, 50]
 
 
-def test_too_few_patients_are_named():
-    with pytest.raises(InputError, match=r"Too few patients \(1\)"):
-        parts_of(cohort(1))
+def test_a_test_set_alone_cannot_be_trained_on():
+    with pytest.raises(InputError, match="all belong to test patients"):
+        parts_of(cohort(split="test"))

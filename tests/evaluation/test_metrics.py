@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import recall_score, roc_auc_score
 
 from stetho.evaluation import metrics
-from stetho.evaluation.intervals import bootstrap_weights, interval
+from stetho.evaluation.intervals import bootstrap, estimates
 from stetho.evaluation.thresholds import fit_line, threshold_at_specificity
 
 rng = np.random.default_rng(0)
@@ -30,13 +30,16 @@ def test_the_sprsound_score_averages_two_means():
 
 
 def test_a_metric_without_positives_is_undefined():
-    assert interval(metrics.auroc(np.zeros(200, bool), SCORES, WEIGHTS)) is None
+    assert estimates({"auroc": metrics.auroc(np.zeros(200, bool), SCORES, WEIGHTS)}) == {}
 
 
 def test_more_recordings_of_the_same_patients_do_not_narrow_an_interval():
-    patients = pd.Series(range(200))
-    once = interval(metrics.mean(SCORES, bootstrap_weights(patients)))
-    often = interval(metrics.mean(SCORES.repeat(10), bootstrap_weights(patients.repeat(10))))
+    def interval(copies):
+        patients, scores = pd.Series(range(200)).repeat(copies), SCORES.repeat(copies)
+        resampled = bootstrap(patients, lambda weights: {"mean": metrics.mean(scores, weights)})
+        return estimates(resampled)["mean"].to_dict()
+
+    once, often = interval(1), interval(20)
     assert often == pytest.approx(once)
     assert once["high"] - once["low"] == pytest.approx(3.92 * SCORES.std() / 200**0.5, rel=0.1)
 

@@ -2,7 +2,7 @@ import librosa
 import numpy as np
 from numpy.testing import assert_allclose
 
-from stetho.features import mel_power
+from stetho.features import log_mel, mel_power, mfcc
 
 
 def test_mel_power_is_librosas(wheezing):
@@ -14,3 +14,8 @@ def test_mel_power_is_librosas(wheezing):
     )
     power = mel_power(samples, 8000, window=256, hop=64, bands=40, low_hz=100, high_hz=3000)
     assert_allclose(power.T, expected, rtol=1e-3)
+
+
+def test_mfccs_are_librosas(wheezing):
+    decibels = log_mel(wheezing.recording.samples[0], 8000)
+    assert_allclose(mfcc(decibels).T, librosa.feature.mfcc(S=decibels.T, n_mfcc=20), atol=1e-3)

@@ -20,6 +20,12 @@ def test_overrides_beat_the_profile_which_beats_the_recipe():
         ("detector", {"overrides": {"training.epoch": 3}}, "training.epoch. Did you mean epochs"),
         ("detector", {"overrides": {"training.epochs": 0}}, "training.epochs: .*greater than 0"),
         ("detector", {"overrides": {"features.long.hop": 80}}, "four times"),
+        ("gwop-xgboost", {"overrides": {"model.maxdepth": 3}}, "Did you mean max_depth"),
+        ("gwop-xgboost", {"overrides": {"features.delay": [1]}}, "Did you mean delays"),
+        ("gwop-xgboost", {"overrides": {"modle.max_depth": 3}}, "Did you mean model"),
+        ("gwop-xgboost", {"overrides": {"features.dims": [8]}}, "less than or equal to 7"),
+        ("gwop-xgboost", {"overrides": {"task.kind": "window"}}, "Did you mean windows"),
+        ("gwop-xgboost", {"overrides": {"search.space.depth": [3]}}, "cannot take depth = 3"),
     ],
 )
 def test_a_mistake_is_named_with_the_way_out(name, options, message):
@@ -31,3 +37,18 @@ def test_broken_toml_is_named_with_its_line(tmp_path):
     (tmp_path / "mine.toml").write_text('description = "mine"\nseed = \n')
     with pytest.raises(UsageError, match=r"mine\.toml: .*line 2"):
         load_recipe(str(tmp_path / "mine.toml"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_recipe_may_list_only_how_it_differs(tmp_path, encoding):
+    text = 'base = "gwop-xgboost"\r\ndescription = "café"\r\nfeatures = { kind = "mfcc" }\r\n'
+    (tmp_path / "mine.toml").write_bytes(text.encode(encoding))
+    recipe = load_recipe(str(tmp_path / "mine.toml"))
+    assert (recipe.description, recipe.features[0].kind) == ("café", "mfcc")
+    assert recipe.model == load_recipe("gwop-xgboost").model
+
+
+def test_the_full_profile_has_the_papers_values():
+    model = load_recipe("gwop-xgboost", profile="full").model
+    assert (model.n_estimators, model.max_depth, model.learning_rate) == (500, 8, 0.03)
+    assert (model.subsample, model.colsample_bytree, model.block_columns) == (0.7, 0.7, 0)

@@ -43,7 +43,7 @@ def classify(
 def window_features(
     audio: Audio, mix: Mix, stages: Sequence[WindowFeatures], rate: int, starts: Ints, length: int
 ) -> Iterator[Floats]:
-    """The features of the windows at `starts`, counted at `rate`, in batches: (windows, features)."""
+    """In batches, the features of the windows at `starts`, which count samples at `rate`."""
     blocks = resampled(map(mix, audio.blocks()), audio.sample_rate, rate)
     samples, origin = np.empty(0, np.float32), 0
     for at in range(0, len(starts), _WINDOWS_AT_ONCE):

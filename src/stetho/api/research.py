@@ -12,6 +12,7 @@ from stetho.cache import fingerprint
 from stetho.datasets.dataset import Dataset
 from stetho.datasets.load import load_dataset
 from stetho.datasets.survey import survey
+from stetho.datasets.tables import find_column
 from stetho.errors import UsageError
 from stetho.evaluation.predictions import read_predictions
 from stetho.evaluation.protocols import check_protocol
@@ -77,7 +78,7 @@ def evaluate(
 
     The protocol is `patient` and the profile `standard` unless given. `by` names more columns to
     break the results down by. With `out`, the results and the report are written there; `{}` in its
-    last part stands for a name made from the run's setup. `anonymous` keeps audio out of the report.
+    last part becomes a name made from the run's setup. `anonymous` keeps audio out of the report.
     """
     from stetho.experiments.external import model_setup, run_model
     from stetho.experiments.runner import recipe_setup, run_recipe
@@ -108,7 +109,8 @@ def evaluate(
             folder.parent / folder.name.replace("{}", unique) if "{}" in folder.name else folder
         )
         check_free(folder, setup)
-    run = work(dataset, setup, by=[by] if isinstance(by, str) else by, jobs=jobs)
+    columns = [find_column(dataset.recordings, name) for name in listed(by)]
+    run = work(dataset, setup, by=columns, jobs=jobs)
     if folder:
         write_run(folder, run)
         write_report(folder, run, playable=not anonymous)

@@ -74,7 +74,8 @@ def evaluate(
     """Measure a recipe or a model on unseen patients, beside baselines."""
     data = [*data, *(more_data or [])]
     if model and recipe and Path(recipe).exists():
-        recipe, data = None, [data[0], Path(recipe), *data[1:]]
+        data.insert(1, Path(recipe))
+        recipe = None
     run = stetho.evaluate(
         recipe,
         data=data,

@@ -26,7 +26,8 @@ def load_dataset(path: str | os.PathLike[str]) -> Dataset:
     titles = ", ".join(reader.SOURCE.title for reader in found or _READERS)
     if not found:
         raise InputError(
-            f"{root}: no recordings here are named as in {titles}. For a cohort of your own, give its manifest."
+            f"{root}: no recordings here are named as in {titles}. "
+            "For a cohort of your own, give its manifest."
         )
     if len(found) > 1:
         raise InputError(f"{root}: this holds several datasets ({titles}). Give each one's folder.")

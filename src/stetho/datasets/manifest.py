@@ -34,7 +34,7 @@ def read_manifest(path: Path) -> Dataset:
     if table.cells.empty:
         raise InputError(f"{path}: the table has no rows under its header.")
     locate = partial(_locate, folder=path.parent, listing=cache(_listing))
-    parsers = {
+    parsers: dict[str, Callable[[str], object]] = {
         **dict.fromkeys(["crackle", "wheeze", "poor_quality"], to_yes_no),
         **dict.fromkeys(["events", "flow"], locate),
         "age": _to_age,
@@ -43,7 +43,7 @@ def read_manifest(path: Path) -> Dataset:
     }
     paths = table.column("path", locate, required=True)
     if (repeated := paths.duplicated()).any():
-        row = repeated.idxmax()
+        row = paths.index[repeated][0]
         raise table.error(row, f"this file is also in row {(paths == paths[row]).idxmax()}.")
     columns = {
         name: table.column(name, parsers.get(name, to_label))
@@ -56,11 +56,12 @@ def read_manifest(path: Path) -> Dataset:
     )
     rows: list[Row] = []
     events: list[Row] = []
-    for row in recordings.to_dict("records"):
-        own = read_events(Path(row["events"])) if row["events"] else None
+    for values in recordings.to_numpy(object):
+        entry = dict(zip(recordings.columns, values, strict=True))
+        own = read_events(Path(entry["events"])) if entry["events"] else None
         if own is not None:
-            events += own.assign(recording=row["recording"]).to_dict("records")  # type: ignore[arg-type]
-        rows.append(_with_findings({str(key): value for key, value in row.items()}, own))
+            events += own.assign(recording=entry["recording"]).to_dict("records")  # type: ignore[arg-type]
+        rows.append(_with_findings(entry, own))
     return Dataset.from_rows(Source(name=path.stem, title=path.name), rows, events)
 
 
@@ -87,8 +88,8 @@ def _patients(table: Table) -> pd.Series:
     # A spreadsheet turns 007 into 7 and 7.0, but they could also be two patients.
     plain = ids.drop_duplicates().str.replace(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", regex=True)
     if (clash := plain.duplicated()).any():
-        row = clash.idxmax()
-        first = (plain == plain[row]).idxmax()
+        row = plain.index[clash][0]
+        first = plain.index[plain == plain[row]][0]
         raise table.error(
             row,
             f"patient {ids[row]} may be patient {ids[first]} of row {first}. "

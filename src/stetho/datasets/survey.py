@@ -14,13 +14,13 @@ from stetho.jobs import progress, run_jobs
 def survey(dataset: Dataset, *, jobs: int | None = None) -> Dataset:
     """Give each recording its `digest` and `duration_s`, or the `unreadable` file's message."""
     table = dataset.recordings
-    rows = progress(run_jobs(measure, list(table.path), jobs=jobs), "Reading", total=len(table))
-    found = pd.DataFrame(list(rows), table.index, ["digest", "duration_s", "unreadable"])
-    found = found.astype({"digest": "string", "duration_s": float, "unreadable": "string"})
-    return replace(dataset, recordings=table.assign(**{name: found[name] for name in found}))
+    rows = progress(run_jobs(_measure, list(table.path), jobs=jobs), "Reading", total=len(table))
+    types = {"digest": "string", "duration_s": "float64", "unreadable": "string"}
+    found = pd.DataFrame(list(rows), table.index, list(types)).astype(types)
+    return replace(dataset, recordings=table.assign(**{name: found[name] for name in types}))
 
 
-def measure(path: str) -> tuple[str | None, float | None, str | None]:
+def _measure(path: str) -> tuple[str | None, float | None, str | None]:
     """The digest hashes the samples, so copies in any lossless container share it."""
     digest, length = hashlib.sha256(), 0
     try:

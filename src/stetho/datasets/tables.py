@@ -14,12 +14,14 @@ from typing import Any
 import pandas as pd
 from charset_normalizer import from_bytes
 
-from stetho.errors import InputError
+from stetho.errors import InputError, UsageError
 
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null"}
 _YES = {"yes", "y", "true", "1", "1.0", "1,0", "present"}
 _NO = {"no", "n", "false", "0", "0.0", "0,0", "absent"}
 _ROWS_ABOVE_HEADER = 30
+_PAST_THE_END = "\n" * 9
+"""Blank rows, unless an open quote has swallowed them and all rows before."""
 
 Rows = Iterator[tuple[int, list[str]]]
 
@@ -60,7 +62,7 @@ def read_table(
     """
     for rows in _readings(path):
         for number, cells in rows:
-            names = [re.sub(r"[\s-]+", "_", to_label(cell)) for cell in cells]
+            names = [to_header(cell) for cell in cells]
             if aliases:
                 names = [
                     name if aliases.get(name) in names else aliases.get(name, name)
@@ -90,6 +92,17 @@ def to_label(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split()).lower()
 
 
+def to_header(text: str) -> str:
+    return re.sub(r"[ -]+", "_", to_label(text))
+
+
+def find_column(table: pd.DataFrame, name: str) -> str:
+    """The column that a user means by `name`."""
+    if to_header(name) not in table:
+        raise UsageError(f"The data has no column {name!r}. It has: {', '.join(table.columns)}.")
+    return to_header(name)
+
+
 def to_number(text: str) -> float:
     """Read a number with a decimal point or comma. No value here is large enough to be grouped."""
     try:
@@ -108,7 +121,7 @@ def to_yes_no(text: str) -> bool:
 
 
 def _readings(path: Path) -> Iterator[Rows]:
-    """The file's rows in each way of reading it: sheet by sheet, or delimiter by delimiter."""
+    """The file's rows in each way of reading it: by sheet, or by delimiter."""
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: this format is not read. Save it as .xlsx or CSV.")
     if path.suffix.lower() in (".xlsx", ".xlsm") and path.is_file():
@@ -127,13 +140,13 @@ def _readings(path: Path) -> Iterator[Rows]:
 
 
 def _csv_rows(path: Path, text: str, delimiter: str) -> Rows:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(text + _PAST_THE_END, newline=None), delimiter=delimiter, skipinitialspace=True
+    )
     try:
         yield from enumerate(reader, start=1)
     except csv.Error as error:
-        raise InputError(
-            f"{path}, row {reader.line_num}: {error}. Is a quote left open?"
-        ) from error
+        raise InputError(f"{path}, row {reader.line_num}: {error}. Is a quote open?") from error
 
 
 def _below(path: Path, header_row: int, names: list[str], rows: Rows) -> Table:
@@ -142,11 +155,13 @@ def _below(path: Path, header_row: int, names: list[str], rows: Rows) -> Table:
         raise InputError(f"{path}, row {header_row}: two columns are named {repeated[0]}.")
     content = {}
     for number, row in rows:
+        if row and row[-1].endswith(_PAST_THE_END):
+            raise InputError(f"{path}, row {number}: a quote is left open.")
         # A leading apostrophe is how spreadsheets, and stetho, keep a cell from being a formula.
         cells = [re.sub(r"^'(?=[=+\-@\d])", "", cell.strip()) for cell in row]
         if any(cells[len(names) :]):
             raise InputError(
-                f"{path}, row {number}: more cells than columns. Put quotes around text with commas."
+                f"{path}, row {number}: more cells than columns. Quote text that has commas."
             )
         if any(cells):
             content[number] = [cells[at] if at < len(cells) else "" for at in used.values()]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from stetho.errors import UsageError
+from stetho.datasets.tables import find_column
 from stetho.evaluation import metrics
 from stetho.evaluation.baselines import guess
 from stetho.evaluation.protocols import Splitting, make_folds
@@ -37,9 +37,8 @@ class Audit(Count):
 
 def audit_recordings(recordings: pd.DataFrame, target: str | None = None) -> Audit:
     """Check surveyed recordings. Without a `target` column, both `label` and `diagnosis` are."""
-    if target and target not in recordings:
-        raise UsageError(f"The data has no column {target!r}. It has: {', '.join(recordings)}.")
-    targets = [target] if target else [c for c in ("label", "diagnosis") if recordings[c].count()]
+    usual = [column for column in ("label", "diagnosis") if recordings[column].count()]
+    targets = [find_column(recordings, target)] if target else usual
     readable = recordings[recordings.unreadable.isna()]
     classes = {
         column: {str(name): _count(own) for name, own in recordings.groupby(column)}
@@ -67,7 +66,8 @@ def _small_classes(classes: dict[str, dict[str, Count]]) -> Iterator[Finding]:
 
 
 def _duplicates(recordings: pd.DataFrame, targets: list[str]) -> list[Finding]:
-    conflicting, agreeing = [], []
+    conflicting: list[Finding] = []
+    agreeing: list[Finding] = []
     for _, copies in recordings[recordings.digest.duplicated(keep=False)].groupby(
         "digest", sort=False
     ):

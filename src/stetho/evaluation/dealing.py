@@ -31,7 +31,7 @@ def kinds_of(labels: pd.Series) -> pd.DataFrame:
 def deal(
     groups: pd.Series, kinds: pd.DataFrame, shares: Mapping[str, float], seed: int
 ) -> pd.Series:
-    """Name each row's part. Groups go out in order of their `kinds`, so each part gets some of each."""
+    """Name each row's part. Groups go out in order of `kinds`, so each part gets some of each."""
     held = kinds.groupby(groups).any()
     lots = [hashlib.sha256(f"{seed}/{group}".encode()).hexdigest() for group in held.index]
     order = held.index[np.lexsort([lots, *held.to_numpy(bool).T[::-1]])]

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from stetho.datasets.tables import find_column
 from stetho.errors import InputError
 from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION, link, set_aside
 from stetho.evaluation.protocols import SHARED_BY_DESIGN, Splitting
@@ -16,7 +17,8 @@ def hold_out(recordings: pd.DataFrame, kinds: pd.DataFrame, settings: Splitting)
     official split gives the share `test` of its patients. Copies of one recording that disagree
     on its label are left out, as is any training copy of a test recording.
     """
-    groups = link(recordings.patient, recordings.digest, recordings[settings.group])
+    together = recordings[find_column(recordings, settings.group)]
+    groups = link(recordings.patient, recordings.digest, together)
     split = recordings.split.fillna(TRAIN)
     official = split.str.startswith(TEST)
     parts = split.where(official, TRAIN)

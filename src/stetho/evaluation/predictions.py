@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from stetho.arrays import Floats
-from stetho.datasets.tables import Table, read_table, to_label, to_number
+from stetho.datasets.tables import Table, read_table, to_header, to_label, to_number
 from stetho.errors import InputError
 
 _ALIASES = {
@@ -97,7 +97,7 @@ def read_predictions(path: Path) -> pd.DataFrame:
 
 
 def _probabilities(table: Table, classes: set[str]) -> dict[str, Floats]:
-    by_header = {re.sub(r"[\s-]+", "_", name): name for name in classes}
+    by_header = {to_header(name): name for name in classes}
     scores = {}
     for column in table.cells.columns:
         if match := re.fullmatch(r"(?:p|prob|proba|probability)_(.+)", column):

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from stetho.arrays import Ints
+from stetho.datasets.tables import find_column
 from stetho.errors import InputError, UsageError
 from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION, deal, kinds_of, link, set_aside
 from stetho.settings import Settings
@@ -104,9 +105,7 @@ def _groups(samples: pd.DataFrame, protocol: str, settings: Splitting) -> pd.Ser
         return samples.digest + "@" + samples.start_s.astype(str)
     if protocol == "paper":
         return samples.digest
-    if settings.group not in samples:
-        raise UsageError(f"protocol.group: the data has no column {settings.group!r}.")
-    return link(samples.patient, samples.digest, samples[settings.group])
+    return link(samples.patient, samples.digest, samples[find_column(samples, settings.group)])
 
 
 def _test_sets(

@@ -65,7 +65,7 @@ def score(predictions: pd.DataFrame) -> Scores:
         patients=predictions.patient.nunique(),
         metrics=found,
         per_class=per_class,
-        confusion={name: dict(counts.loc[name]) for name in classes},
+        confusion={str(name): dict(row) for name, row in counts.iterrows()},
         over_seeds=spread(score_each(predictions, ["seed"])[list(found)]),
     )
 
@@ -100,9 +100,10 @@ def score_each(predictions: pd.DataFrame, by: list[str]) -> pd.DataFrame:
             for name, values in _measure(own, classes, True)(np.ones((1, len(own)))).items()
             if "/" not in name
         }
-        for key, own in predictions.groupby(by, sort=False)
+        for key, own in predictions.groupby(by)
     }
-    return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=by))
+    order = sorted(rows, key=lambda key: [(len(str(part)), str(part)) for part in key])
+    return pd.DataFrame([rows[key] for key in order], pd.MultiIndex.from_tuples(order, names=by))
 
 
 def spread(table: pd.DataFrame) -> dict[str, Spread]:

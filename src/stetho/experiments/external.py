@@ -11,7 +11,7 @@ from stetho.errors import InputError
 from stetho.evaluation.predictions import with_probabilities
 from stetho.evaluation.protocols import Splitting, make_folds
 from stetho.experiments.results import Run, Setup
-from stetho.experiments.summarise import check_subgroups, describe_data, summarise
+from stetho.experiments.summarise import describe_data, summarise
 from stetho.pipeline.predictor import FramePredictor, WindowPredictor
 from stetho.pipeline.saved import Description, read_training_audio
 from stetho.training.classifier.matrix import feature_matrix
@@ -40,7 +40,6 @@ def run_model(
     jobs: int | None = None,
 ) -> Run:
     """`dataset` must be surveyed. The baselines are cross-validated on the same samples."""
-    check_subgroups(dataset, by)
     exclusions = Exclusions()
     recordings = _unseen(readable(dataset, exclusions), predictor.description, folder, exclusions)
     if isinstance(predictor, FramePredictor):

@@ -9,7 +9,7 @@ from stetho.datasets.dataset import Dataset
 from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION
 from stetho.evaluation.protocols import Fold, check_classes, make_folds, shares_patients
 from stetho.experiments.results import Run, Setup
-from stetho.experiments.summarise import check_subgroups, describe_data, summarise
+from stetho.experiments.summarise import describe_data, summarise
 from stetho.jobs import cores, progress, run_jobs
 from stetho.pipeline.recipe import ClassifierRecipe, DetectorRecipe
 from stetho.training.method import Fit, bind
@@ -43,13 +43,13 @@ def run_recipe(
     jobs: int | None = None,
 ) -> Run:
     """`dataset` must be surveyed. Each finished fit is cached, so a second call resumes."""
-    check_subgroups(dataset, by)
     exclusions = Exclusions()
     method = bind(recipe, dataset, exclusions, jobs)
     samples = method.samples
     folds = make_folds(samples, setup.protocol, recipe.protocol)
     check_classes(samples, folds, setup.protocol)
     shown = np.sort(np.random.default_rng(0).permutation(len(samples))[:_EMBEDDED_SAMPLES])
+    # This also computes the features, once, before the folds run side by side.
     vectors = method.embedding(shown)
 
     workers = min(cores(jobs), len(folds)) if method.side_by_side else 1

@@ -7,7 +7,7 @@ import pandas as pd
 
 from stetho.cache import fingerprint
 from stetho.datasets.dataset import Dataset
-from stetho.errors import InputError, UsageError
+from stetho.errors import InputError
 from stetho.evaluation.baselines import Baseline, score_baselines
 from stetho.evaluation.intervals import estimates
 from stetho.evaluation.protocols import Fold
@@ -88,13 +88,6 @@ def summarise(
     return results, table
 
 
-def check_subgroups(dataset: Dataset, by: Sequence[str]) -> None:
-    if unknown := [column for column in by if column not in dataset.recordings]:
-        raise UsageError(
-            f"The data has no column {unknown[0]!r}. It has: {', '.join(dataset.recordings)}."
-        )
-
-
 def describe_data(dataset: Dataset) -> dict[str, object]:
     """The fields of `Setup` that name a surveyed dataset, wherever its files lie."""
     sizes = dataset.recordings.dataset.value_counts()
@@ -122,9 +115,9 @@ def _warnings(
                 f"accuracy differs from it by {baseline.margin:+.3f}."
             )
     if shares_patients:
-        yield "This split shares patients between training and test, so it overstates results on new ones."
+        yield "This split has patients in both training and test, so it overstates results."
     if unreadable := exclusions.counts["recordings", UNREADABLE]:
-        yield f"{unreadable} of the files could not be read and are left out. `stetho audit` names them."
+        yield f"{unreadable} unreadable files are left out. `stetho audit` names them."
     if setup.profile == "smoke":
         yield "The smoke profile only shows that the recipe runs."
 
@@ -155,13 +148,14 @@ def _cohort(samples: pd.DataFrame) -> Iterator[CohortRow]:
     for group, own in [("all", samples), *samples.groupby("label")]:
         people, recordings = own.drop_duplicates("patient"), own.drop_duplicates("recording")
         ages = people.age.dropna()
+        low, high = ages.quantile([0.25, 0.75])
         yield CohortRow(
             group=str(group),
             patients=len(people),
             recordings=len(recordings),
             segments=len(own),
             age_median=ages.median() if len(ages) else None,
-            age_quartiles=(ages.quantile(0.25), ages.quantile(0.75)) if len(ages) else None,
+            age_quartiles=(low, high) if len(ages) else None,
             female=people.sex.isin(["F"]).sum(),
             male=people.sex.isin(["M"]).sum(),
             devices={str(name): count for name, count in recordings.device.value_counts().items()},

@@ -6,9 +6,10 @@ except at q = 0, where every vector weighs 1 and the distribution is Bandt and P
 """
 
 from collections.abc import Sequence
-from functools import cache
-from itertools import pairwise, permutations, product
+from functools import lru_cache
+from itertools import permutations, product
 from math import factorial, frexp, isfinite, prod
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,8 +38,8 @@ def gwop(
     Features are ordered by D, then delay, then q, then pattern, as `gwop_names` names them. They
     do not depend on the signal's scale. `jobs` is the number of cores; None takes them all.
 
-    >>> gwop([1, 2, 3, 0], dims=[2], delays=[1], q=[0, 2]).round(2).tolist()  # doctest: +ELLIPSIS
-    [0.67..., 0.33..., 0.18..., 0.81...]
+    >>> gwop([1, 2, 3, 0], dims=[2], delays=[1], q=[0, 2]).round(2)
+    array([0.67, 0.33, 0.18, 0.82], dtype=float32)
     """
     array = np.atleast_1d(samples)
     length = array.shape[-1]
@@ -64,15 +65,20 @@ def gwop_windows(
     >>> gwop_windows(np.sin(np.arange(16_000)), [0, 4000, 8000], 8000).shape
     (3, 15750)
     """
+    plan = _plan(tuple(dims), tuple(delays), tuple(q))
     signal, first = np.asarray(samples), np.asarray(starts, np.int64)
-    _check(signal, first, length, dims, delays, q)
-    size = sum(map(factorial, dims)) * len(delays) * len(q)
-    features = np.empty((len(first), size), np.float32)
+    if length <= (span := (max(dims) - 1) * max(delays)):
+        raise InputError(f"These dims and delays need more than {span} samples, not {length}.")
+    if signal.ndim != 1 or signal.dtype.kind not in "iuf":
+        raise InputError("The samples must be real numbers, in one dimension.")
+    bounds = [0, *first.tolist(), len(signal) - length]
+    if len(first) and bounds != sorted(bounds):
+        raise InputError("The windows must lie inside the samples, in ascending order.")
+    features = np.empty((len(first), plan.size), np.float32)
 
     def fill(rows: slice) -> None:
         own = first[rows]
-        piece = signal[own[0] : own[-1] + length]
-        _fill(features[rows], piece, own - own[0], length, tuple(dims), delays, q)
+        _fill(features[rows], signal[own[0] : own[-1] + length], own - own[0], length, plan)
 
     batches = [slice(at, at + _WINDOWS_PER_JOB) for at in range(0, len(first), _WINDOWS_PER_JOB)]
     list(run_jobs(fill, batches, jobs=jobs))
@@ -117,39 +123,38 @@ def weighted_permutation_entropy(
     return np.stack(entropies, axis=-3)
 
 
-def _check(
-    signal: Floats,
-    starts: Ints,
-    length: int,
-    dims: Sequence[int],
-    delays: Sequence[int],
-    q: Sequence[float],
-) -> None:
-    if not len(dims) or len(set(dims)) < len(dims) or not set(dims) <= set(range(2, 8)):
+class _Plan(NamedTuple):
+    size: int
+    layout: tuple[Ints, Ints, Ints]
+    """The dims, the delays, and for each D the kernels' code of each pattern."""
+    q: Floats
+    rungs: Ints | None
+    """Where each q is in `Q`, if all are."""
+
+
+@lru_cache
+def _plan(dims: tuple[int, ...], delays: tuple[int, ...], q: tuple[float, ...]) -> _Plan:
+    if not dims or len(set(dims)) < len(dims) or not set(dims) <= set(range(2, 8)):
         raise UsageError(f"dims must be different whole numbers from 2 to 7, not {list(dims)}.")
-    if not len(delays) or any(delay < 1 or delay % 1 for delay in delays):
+    if not delays or any(delay < 1 or delay % 1 for delay in delays):
         raise UsageError(f"delays must be whole numbers from 1 up, not {list(delays)}.")
-    if not len(q) or not all(map(isfinite, q)):
+    if not q or not all(map(isfinite, q)):
         raise UsageError(f"q must be finite numbers, not {list(q)}.")
-    if length <= (span := (max(dims) - 1) * max(delays)):
-        raise InputError(f"These dims and delays need more than {span} samples, not {length}.")
-    if signal.ndim != 1 or signal.dtype.kind not in "iuf":
-        raise InputError("The samples must be real numbers, in one dimension.")
-    if any(start > following for start, following in pairwise([0, *starts.tolist()])) or (
-        len(starts) and starts[-1] + length > len(signal)
-    ):
-        raise InputError("The windows must lie inside the samples, in ascending order.")
+    orders = np.zeros((len(dims), factorial(max(dims))), np.int64)
+    for order, dim in zip(orders, dims, strict=True):
+        ranks = np.argsort(list(permutations(range(dim))))
+        code = order[: len(ranks)]
+        for at in range(1, dim):
+            code[:] = code * (at + 1) + (ranks[:, :at] > ranks[:, at, None]).sum(axis=1)
+    return _Plan(
+        size=sum(map(factorial, dims)) * len(delays) * len(q),
+        layout=(np.array(dims, np.int64), np.array(delays, np.int64), orders),
+        q=np.array(q, np.float64),
+        rungs=np.array(q, np.int64) - Q[0] if set(q) <= set(Q) else None,
+    )
 
 
-def _fill(
-    features: Floats,
-    signal: Floats,
-    starts: Ints,
-    length: int,
-    dims: tuple[int, ...],
-    delays: Sequence[int],
-    q: Sequence[float],
-) -> None:
+def _fill(features: Floats, signal: Floats, starts: Ints, length: int, plan: _Plan) -> None:
     from stetho.features import ordinal_kernels as kernels  # Numba is slow to import.
 
     peak = max(float(signal.max()), -float(signal.min()))
@@ -157,24 +162,10 @@ def _fill(
         raise InputError("The samples hold NaN or infinite values.")
     # Scaling by a power of two keeps every tie and every order.
     scaled = np.multiply(signal, 2.0 ** -max(frexp(peak)[1], -1000), dtype=np.float64)
-    orders = _lexicographic_orders(dims)
-    layout = np.array(dims), np.array(delays, np.int64), orders
     done = np.zeros(len(starts), bool)
-    if set(q) <= set(Q):
-        rungs = np.array(q, np.int64) - Q[0]
-        done = kernels.whole_powers(scaled, starts, length, *layout, rungs, features)
-    for row in np.flatnonzero(~done):
-        window = scaled[starts[row] : starts[row] + length]
-        kernels.any_powers(window, *layout, np.array(q, np.float64), features[row])
-
-
-@cache
-def _lexicographic_orders(dims: tuple[int, ...]) -> Ints:
-    """For each D, the kernels' code of each pattern."""
-    orders = np.zeros((len(dims), factorial(max(dims))), np.int64)
-    for order, dim in zip(orders, dims, strict=True):
-        ranks = np.argsort(list(permutations(range(dim))))
-        code = order[: len(ranks)]
-        for at in range(1, dim):
-            code[:] = code * (at + 1) + (ranks[:, :at] > ranks[:, at, None]).sum(axis=1)
-    return orders
+    if plan.rungs is not None:
+        done = kernels.whole_powers(scaled, starts, length, *plan.layout, plan.rungs, features)
+    for row, finished in enumerate(done):
+        if not finished:
+            window = scaled[starts[row] : starts[row] + length]
+            kernels.any_powers(window, *plan.layout, plan.q, features[row])

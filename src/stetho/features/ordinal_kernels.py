@@ -6,23 +6,41 @@ variance stands the spread, the sum of all squared differences within the vector
 proportional, and exactly 0 when the vector is flat.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
-Array = Any
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-_compiled: Any = njit(cache=True, nogil=True, error_model="numpy")
-_reordered: Any = njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
-)
 
+def _compiled(function: Function) -> Function:
+    """Sums may be reordered, which lets them run in vector instructions; infinities are kept."""
+    fastmath = {"reassoc", "contract", "nsz"}
+    return cast(
+        "Function", njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    )
+
+
+_LANES = 4
+"""Counters for each code. Neighbours often share a code, and would wait for a single one."""
 _TOP = 10
 _RUNGS = 2 * _TOP + 1
 _CELL = 4096
 """The most vectors handled at once, so that the work stays in the processor's cache."""
 _FACTORIALS = (1, 1, 2, 6, 24, 120, 720, 5040)
+
+
+@_compiled
+def _tables(longest: int, room: int) -> tuple[Array, Array]:
+    """Room for codes and spreads, with a row for each D. Vectors of one sample have zeros."""
+    codes, spreads = np.empty((longest + 1, room), np.uint16), np.empty((longest + 1, room))
+    codes[1].fill(0)
+    spreads[1].fill(0)
+    return codes, spreads
 
 
 @_compiled
@@ -32,9 +50,8 @@ def _embed(x: Array, delay: int, codes: Array, spreads: Array) -> None:
     A vector is a vector of D - 1 and one more sample, so each row costs one pass. Row 0 holds how
     each sample compares with those before it.
     """
-    for row in range(2):
-        codes[row].fill(0)
-        spreads[row].fill(0)
+    codes[0].fill(0)
+    spreads[0].fill(0)
     for dim in range(2, len(codes)):
         span = (dim - 1) * delay
         last, greater, squares = x[span:], codes[0, span:], spreads[0, span:]
@@ -43,7 +60,7 @@ def _embed(x: Array, delay: int, codes: Array, spreads: Array) -> None:
             difference = last[i] - x[i]
             squares[i] += difference * difference
             spread[i] = shorter[i] + squares[i]
-            greater[i] += last[i] < x[i]
+            greater[i] += difference < 0
         beginning, code = codes[dim - 1], codes[dim]
         for i in range(len(last)):
             code[i] = beginning[i] * dim + greater[i]
@@ -51,28 +68,30 @@ def _embed(x: Array, delay: int, codes: Array, spreads: Array) -> None:
 
 @_compiled
 def _sort(codes: Array, bounds: Array, order: Array) -> None:
-    """A counting sort: `order[bounds[c] : bounds[c + 1]]` become the vectors with code c."""
-    bounds[:] = 0
+    """A counting sort: the vectors with code c start at `order[bounds[_LANES * c]]`."""
+    bounds.fill(0)
     for i in range(len(codes)):
-        bounds[codes[i]] += 1
-    for code in range(1, len(bounds)):
-        bounds[code] += bounds[code - 1]
+        bounds[np.uint32(_LANES * codes[i] + i % _LANES)] += 1
+    total = 0
+    for slot in range(len(bounds)):
+        bounds[slot] = total = total + bounds[slot]
     for i in range(len(codes)):
-        code = codes[i]
-        at = np.uint32(bounds[code] - 1)
-        order[at], bounds[code] = i, at
+        counter = np.uint32(_LANES * codes[i] + i % _LANES)
+        at = np.uint32(bounds[counter] - 1)
+        order[at], bounds[counter] = i, at
 
 
-@_reordered
-def _add_powers(values: Array, sums: Array, invert: bool) -> None:
-    """Replace `values` by their roots or inverses, and add the first ten powers of those to `sums`.
+@_compiled
+def _add_powers(values: Array, start: int, stop: int, sums: Array, code: int, sign: int) -> None:
+    """Replace `values[start:stop]` by their roots, or for `sign` -1 by their inverses, and add the
+    first ten powers of those to one side of `sums[code]`.
 
     Spelled out, the sums stay in registers, and the multiplications hide the slow root or division.
     """
     s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = s9 = s10 = 0.0
-    for i in range(len(values)):
+    for i in range(np.uint32(start), np.uint32(stop)):
         value = values[i]
-        one = values[i] = (1 / value if value > 0 else 0) if invert else np.sqrt(value)
+        one = values[i] = (1 / value if value > 0 else 0) if sign < 0 else np.sqrt(value)
         two = one * one
         four = two * two
         five = four * one
@@ -88,20 +107,20 @@ def _add_powers(values: Array, sums: Array, invert: bool) -> None:
         s9 += five * four
         s10 += five * five
     for power, total in enumerate((s1, s2, s3, s4, s5, s6, s7, s8, s9, s10)):
-        sums[power] += total
+        sums[code, _TOP + sign * (power + 1)] += total
 
 
 @_compiled
 def _add_weights(spreads: Array, order: Array, bounds: Array, sums: Array, work: Array) -> None:
-    """Add the weights of sorted vectors to their code's row of `sums`, which has a column for each q."""
+    """Add the weights of sorted vectors to `sums`: a row for each code, a column for each q."""
     for i in range(len(order)):
         work[i] = spreads[order[i]]
     for code in range(len(bounds) - 1):
-        start, stop = np.int64(bounds[code]), np.int64(bounds[code + 1])
+        start, stop = bounds[code], bounds[code + 1]
         if stop > start:
             sums[code, _TOP] += stop - start
-            _add_powers(work[start:stop], sums[code, _TOP + 1 :], False)
-            _add_powers(work[start:stop], sums[code, _TOP - 1 :: -1], True)
+            _add_powers(work, start, stop, sums, code, 1)
+            _add_powers(work, start, stop, sums, code, -1)
 
 
 @_compiled
@@ -128,8 +147,8 @@ def whole_powers(
     cell = np.empty((offsets[-1], _RUNGS))
     longest, patterns = dims.max(), _FACTORIALS[dims.max()]
     room = _CELL + (longest - 1) * delays.max()
-    codes, spreads = np.empty((longest + 1, room), np.uint16), np.empty((longest + 1, room))
-    order, bounds = np.empty(_CELL, np.uint32), np.empty(patterns + 1, np.uint32)
+    codes, spreads = _tables(longest, room)
+    order, bounds = np.empty(_CELL, np.uint32), np.empty(_LANES * patterns + 1, np.uint32)
     work, alone = np.empty(_CELL), np.arange(2).astype(np.uint32)
     fits = np.ones(len(starts), np.bool_)
 
@@ -145,7 +164,7 @@ def whole_powers(
                 rows = slice(offsets[index], offsets[index + 1])
                 code, spread, shared = codes[dim], spreads[dim], cell[rows]
                 shared.fill(0)
-                coarse = bounds[:: patterns // len(shared)]
+                coarse = bounds[:: _LANES * patterns // len(shared)]
                 _add_weights(spread, order[:inside], coarse, shared, work)
                 for window in windows:
                     total = totals[window % at_once, rows]
@@ -184,9 +203,8 @@ def _normalise(sums: Array, order: Array, rungs: Array, out: Array) -> bool:
 
 @_compiled
 def any_powers(x: Array, dims: Array, delays: Array, orders: Array, q: Array, out: Array) -> None:
-    """Fill `out` for one window and any q. Weights are relative to the greatest, so none overflows."""
-    codes = np.empty((dims.max() + 1, len(x)), np.uint16)
-    spreads = np.empty(codes.shape)
+    """Fill `out` for one window and any q. Relative to the greatest, no weight overflows."""
+    codes, spreads = _tables(dims.max(), len(x))
     offsets = np.cumsum(np.array([0] + [_FACTORIALS[dim] for dim in dims]))
     for number, delay in enumerate(delays):
         _embed(x, delay, codes, spreads)

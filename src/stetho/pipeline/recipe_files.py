@@ -114,7 +114,7 @@ def _with_base(name: str, above: list[str]) -> dict[str, Any]:
 
 
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Tables are merged key by key; a stage of another kind, or an empty table, replaces the old."""
+    """Merge tables key by key. A stage of another kind, or an empty table, replaces the old."""
     merged = dict(base)
     for key, value in changes.items():
         old = base.get(key)

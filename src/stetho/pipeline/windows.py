@@ -35,7 +35,7 @@ class Windows(Settings):
         return max(1, round(self.seconds * sample_rate))
 
     def starts(self, duration_s: float, sample_rate: int) -> Ints:
-        """The first sample of each whole window. A shorter recording gives one, padded with zeros."""
+        """The first sample of each whole window. A shorter recording gives one, zero-padded."""
         length = self.length(sample_rate)
         hop = max(1, round(length * (1 - self.overlap)))
         return np.arange(0, max(0, round(duration_s * sample_rate) - length) + 1, hop)

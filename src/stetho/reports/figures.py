@@ -112,6 +112,7 @@ def _map(labels: pd.Series, vectors: Floats, axes: Axes) -> None:
     )
     points = tsne.fit_transform(ranks)
     for name in sorted(set(labels)):
-        axes.scatter(*points[(labels == name).to_numpy(bool)].T, s=9, alpha=0.7, label=name[:24])
+        x, y = points[(labels == name).to_numpy(bool)].T
+        axes.scatter(x, y, s=9, alpha=0.7, label=name[:24])
     axes.set(title=f"t-SNE of the features of {len(labels):,} segments", xticks=[], yticks=[])
     axes.legend(fontsize=8)

@@ -97,7 +97,7 @@ class ReportFolder:
 
 
 def _relative_stems(given: Sequence[str], files: Sequence[str]) -> list[str]:
-    folders = [path if path.is_dir() else path.parent for path in map(Path, given)]
+    folders = [path if path.is_dir() else path.parent for path in map(Path, given) if path.exists()]
     root = os.path.commonpath([os.path.abspath(folder) for folder in folders or "."])  # noqa: PTH100
     return [Path(os.path.relpath(file, root)).with_suffix("").as_posix() for file in files]
 

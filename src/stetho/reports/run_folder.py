@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stetho.audio.decode import open_audio
@@ -79,7 +80,7 @@ def write_study(folder: Path, content: Mapping[str, Any], tables: Sequence[Table
 def _worst_errors(predictions: pd.DataFrame) -> list[dict[Any, Any]]:
     """The mistakes that gave the true class least, at most two for a patient."""
     wrong = predictions[predictions.label != predictions.prediction]
-    chances = [wrong.at[row, f"p_{label}"] for row, label in wrong.label.items()]
+    chances = np.array([wrong.at[row, f"p_{label}"] for row, label in wrong.label.items()])
     ranked = wrong.assign(chance=chances).sort_values("chance", kind="stable")
     worst = ranked.drop_duplicates("recording").groupby("patient").head(2).head(_WORST_ERRORS)
     return [

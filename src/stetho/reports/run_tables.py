@@ -19,7 +19,7 @@ def baseline_table(results: Results) -> Table:
         title = BASELINE_TITLES[name] + ("" if baseline.informed else " (nothing to go by)")
         rows.append(([title], baseline.metrics | {"model's_margin": baseline.margin}))
     note = (
-        "The baselines hear no audio, and are scored on the same samples. The margin is the model's "
+        "Baselines hear no audio, and are scored on the same samples. The margin is the model's "
         "balanced accuracy minus the baseline's. In brackets: 95% intervals over patients."
     )
     return by_row("Beside the baselines", ["model"], rows, [*HEADLINE, "model's_margin"], note)
@@ -116,7 +116,7 @@ def _cohort(results: Results) -> Table:
         [
             *(row.group, row.patients, row.recordings, row.segments),
             "{:.1f} ({:.1f} to {:.1f})".format(row.age_median, *row.age_quartiles)
-            if row.age_quartiles
+            if row.age_median is not None and row.age_quartiles
             else None,
             *(row.female, row.male),
             ", ".join(f"{name} {count:,}" for name, count in row.devices.items()),
@@ -137,7 +137,8 @@ def _cohort(results: Results) -> Table:
 
 def _folds(results: Results) -> Table:
     rows: list[tuple[list[object], dict[str, object]]] = [
-        ([str(fold.seed), fold.fold], fold.metrics | (fold.chosen or {})) for fold in results.folds
+        ([str(fold.seed), fold.fold], {**fold.metrics, **(fold.chosen or {})})
+        for fold in results.folds
     ]
     for part in "mean", "sd":
         rows.append(([None, part], {k: getattr(x, part) for k, x in results.over_folds.items()}))

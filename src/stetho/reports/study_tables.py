@@ -1,12 +1,12 @@
 """The tables of a study: each protocol's figures beside the published ones."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from stetho.experiments.results import Results
 from stetho.experiments.study import Study, StudyTable
 from stetho.reports.tables import Table, by_row
 
-Row = tuple[list[object], Mapping[str, object]]
+Row = tuple[Sequence[object], Mapping[str, object]]
 
 
 def study_tables(study: Study, runs: Mapping[str, Mapping[str, Results]]) -> list[Table]:

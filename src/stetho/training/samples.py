@@ -8,7 +8,7 @@ import pandas as pd
 
 from stetho.arrays import Floats
 from stetho.datasets.dataset import Dataset
-from stetho.datasets.tables import to_label
+from stetho.datasets.tables import find_column, to_label
 from stetho.errors import InputError, UsageError
 from stetho.pipeline.windows import Windows
 
@@ -71,11 +71,7 @@ def labelled_windows(
 
 
 def _column(recordings: pd.DataFrame, name: str) -> pd.Series:
-    name = "label" if name == "events" else to_label(name).replace(" ", "_")
-    if name not in recordings:
-        raise UsageError(
-            f"task.labels: the data has no column {name!r}, only {', '.join(recordings)}."
-        )
+    name = find_column(recordings, "label" if name == "events" else name)
     values = recordings[name]
     if values.dtype == "boolean":
         values = values.map({True: name, False: f"no {name}"}, na_action="ignore")

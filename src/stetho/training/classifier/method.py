@@ -1,6 +1,5 @@
 """Fitting a classifier of windows: search, fit, select, fit again."""
 
-import threading
 from functools import cached_property
 
 import numpy as np
@@ -46,7 +45,7 @@ class ClassifierMethod:
                 f"A classifier needs two classes, and the data has only {classes[0]!r}."
             )
         self._names = [stage.names(self._length) for stage in recipe.features]
-        # A saved model says where its labels really came from, and cuts every window of a new cohort.
+        # A saved model says where its labels came from, and keeps every window of a new cohort.
         source = (
             "label"
             if dataset.events.empty and recipe.task.labels == "events"
@@ -57,16 +56,10 @@ class ClassifierMethod:
         )
         identity = self.samples[["digest", "duration_s", "start_s"]].to_numpy().tolist()
         self._data = fingerprint(identity, self._labels, recipe.features, self._rate, self._length)
-        self._computing = threading.Lock()
-
-    @property
-    def _features(self) -> Floats:
-        """Computed on first use, so that a split which cannot work is refused before."""
-        with self._computing:
-            return self._matrix
 
     @cached_property
-    def _matrix(self) -> Floats:
+    def _features(self) -> Floats:
+        """Computed on first use, so that a split which cannot work is refused before."""
         return feature_matrix(
             self.samples, self._recipe.features, self._rate, self._length, self._jobs
         )
@@ -152,10 +145,10 @@ class ClassifierMethod:
     def embedding(self, rows: Ints) -> Floats:
         """Columns drawn at random: those chosen for the labels would flatter the map."""
         columns = np.random.default_rng(0).permutation(self._features.shape[1])[:_EMBEDDED_COLUMNS]
-        return self._features[np.ix_(rows, columns)]
+        return self._features[rows].take(columns, axis=1)
 
     def _columns(self, settings: Trees) -> tuple[Ints, Ints]:
-        """Those that blocks take in turn, and those of a small stage, which would drown among them."""
+        """Those that blocks take in turn, and a small stage's, which would drown among them."""
         sizes = np.array([len(names) for names in self._names])
         small = np.repeat(4 * sizes <= settings.block_columns, sizes)
         return np.flatnonzero(~small), np.flatnonzero(small)

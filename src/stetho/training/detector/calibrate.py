@@ -69,4 +69,4 @@ def _decision(samples: pd.DataFrame, column: str, scores: Floats, specificity: f
 
 def _weights(samples: pd.DataFrame) -> Floats:
     """One patient can have sixty recordings. The root keeps them from deciding for everyone."""
-    return samples.groupby("patient").patient.transform("size").to_numpy(float) ** -0.5
+    return np.asarray(samples.groupby("patient").patient.transform("size") ** -0.5, float)

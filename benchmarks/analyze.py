@@ -1,0 +1,104 @@
+"""Time `stetho analyze` as whole processes, beside the start of any PyTorch and librosa script.
+
+Usage: analyze.py [DATA]. The folder is DATA/icbhi if given, and simulated otherwise.
+"""
+
+import shutil
+import sys
+import tempfile
+import time
+from itertools import repeat
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+from timing import best_of, print_table, run
+
+import stetho
+from stetho.audio.encode import write_audio
+from stetho.audio.search import find_files
+
+ANALYZE = [Path(sys.executable).with_name("stetho"), "analyze"]
+PEER = """
+import sys, torch, librosa
+samples, rate = librosa.load(sys.argv[1], sr=None)
+librosa.feature.melspectrogram(y=samples, sr=rate)
+"""
+
+
+def simulated(path, rate, times=1, seed=0):
+    sound = stetho.simulate(sample_rate=rate, crackles=0.3, wheezes=0.3, seed=seed).recording
+    with path.open("wb") as file:
+        write_audio(file, repeat(sound.samples[0], times), rate, kind="wav")
+    return path
+
+
+def one_file(work):
+    file = simulated(work / "short.wav", 8000)
+    commands = {
+        "import PyTorch and librosa, one mel spectrogram": [sys.executable, "-c", PEER, file],
+        "`analyze --json`": [*ANALYZE, file, "--json"],
+        "`analyze` with its report": [*ANALYZE, file, "--out", work / "one"],
+    }
+    for command in commands.values():
+        run(command)
+    timed = {name: run(command, 5) for name, command in commands.items()}
+    peer_s = next(iter(timed.values()))[0]
+    rows = [
+        [name, f"{s:.2f} s", f"{s / peer_s:.2f}", f"{mb:.0f} MB"] for name, (s, mb) in timed.items()
+    ]
+    print_table(["one 15 s file", "time", "share of the first", "memory"], rows)
+    print(
+        f"stetho.analyze in a running process: {1e3 * best_of(lambda: stetho.analyze(file), 30):.0f} ms\n"
+    )
+
+
+def much_audio(work, folder):
+    files = find_files(folder)
+    total_s = sum(stetho.read_audio(file).duration_s for file in files)
+    hour = simulated(work / "hour.wav", 44_100, times=240)
+    rows = []
+    for title, path, audio_s in (
+        (f"{len(files)} files", folder, total_s),
+        ("one hour at 44.1 kHz", hour, 3600),
+    ):
+        for output, options in ("`--json`", ["--json"]), ("reports", ["--out", work / "many"]):
+            seconds, megabytes = run([*ANALYZE, path, *options])
+            rows.append(
+                [
+                    f"{title}, {output}",
+                    f"{seconds:.1f} s",
+                    f"{audio_s / seconds:,.0f}x",
+                    f"{megabytes:.0f} MB",
+                ]
+            )
+    print_table(["much audio", "time", "times real time", "memory"], rows)
+    open_report(work / "many" / "hour.html")
+
+
+def open_report(path):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        began = time.perf_counter()
+        page.goto(path.as_uri())
+        page.evaluate("new Promise(done => document.querySelector('audio').play().then(done))")
+        seconds = time.perf_counter() - began
+    print(
+        f"The hour's report, {path.stat().st_size / 1e6:.0f} MB, opens and plays in {seconds:.1f} s\n"
+    )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name)
+        one_file(work)
+        if len(sys.argv) > 1:
+            much_audio(work, Path(sys.argv[1], "icbhi"))
+        else:
+            (work / "folder").mkdir()
+            for seed in range(500):
+                simulated(work / "folder" / f"{seed}.wav", 8000, seed=seed)
+            much_audio(work, work / "folder")
+
+
+if __name__ == "__main__":
+    main()

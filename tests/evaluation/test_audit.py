@@ -1,0 +1,54 @@
+import stetho
+
+
+def found(audit, kind):
+    return [finding for finding in audit.findings if finding.kind == kind]
+
+
+def test_a_sound_cohort_has_no_findings(cohort):
+    audit = stetho.audit(cohort)
+    assert audit.findings == ()
+    assert audit.to_dict()["classes"]["label"]["wheeze"] == {"recordings": 12, "patients": 6}
+
+
+def test_planted_faults_are_found(cohort, tmp_path, encode):
+    dataset = stetho.load_dataset(cohort)
+    table = dataset.recordings
+    table["site"] = table.label
+    table["split"] = ["test"] + ["train"] * 35
+    table.loc[2, "path"] = str(
+        encode(tmp_path / "copy.flac", stetho.read_audio(table.path[0]).samples)
+    )
+    table.loc[35, "path"] = str(cohort)
+    audit = stetho.audit(dataset)
+    assert [f.kind for f in audit.findings] == [
+        "unreadable",
+        "confound",
+        "patient_in_two_splits",
+        "duplicate_audio",
+    ]
+    assert "site alone" in found(audit, "confound")[0].message
+    assert "conflicting labels: normal / wheeze" in found(audit, "duplicate_audio")[0].message
+
+
+def test_icbhis_confounds_and_shared_patients(data):
+    audit = stetho.audit(data / "icbhi")
+    for suspect in "device", "age":
+        about = f"The {suspect} alone predicts the diagnosis"
+        assert any(about in f.message and "copd" in f.message for f in found(audit, "confound"))
+    assert [f.patients for f in found(audit, "patient_in_two_splits")] == [("156", "218")]
+
+
+def test_kauhs_mislabelled_copies(data):
+    copies = found(stetho.audit(data / "kauh"), "duplicate_audio")
+    assert {finding.recordings: "conflicting" in finding.message for finding in copies} == {
+        ("BP100", "BP101"): True,
+        ("DP100", "DP101"): True,
+        ("EP76", "EP77"): True,
+        ("BP9", "DP9"): False,
+    }
+
+
+def test_hls_cmds_has_328_distinct_files(data):
+    copies = found(stetho.audit(data / "hls-cmds"), "duplicate_audio")
+    assert 517 - sum(len(finding.recordings) - 1 for finding in copies) == 328

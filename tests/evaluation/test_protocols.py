@@ -1,0 +1,105 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stetho import InputError
+from stetho.evaluation.protocols import Splitting, check_classes, make_folds, shares_patients
+
+
+def samples(**columns):
+    """30 patients of three classes, each with two recordings of two segments."""
+    rows = np.arange(120)
+    table = pd.DataFrame({"patient": rows // 4, "recording": rows // 2, "digest": rows // 2})
+    table = table.assign(
+        label=table.patient % 3, device=rows // 6 % 2, dataset=rows // 60, ward=rows // 12
+    )
+    split = np.where(rows < 82, "train", "test")
+    return table.assign(split=split).assign(**columns).astype("string").assign(start_s=rows % 2)
+
+
+def parts(fold):
+    return fold.train, fold.validation, fold.test
+
+
+@given(
+    st.sampled_from(["patient", "official", "cross-dataset", "cross-device"]),
+    st.sampled_from([{}, {"holdout": 0.3}, {"folds": "leave-one-out"}, {"repeats": 2}]),
+    st.lists(st.tuples(st.integers(0, 119), st.integers(0, 119)), max_size=3),
+)
+def test_no_patient_and_no_audio_is_in_two_parts(protocol, options, copies):
+    table = samples()
+    for copy, original in copies:
+        table.loc[copy, "digest"] = table.digest[original]
+    folds = make_folds(table, protocol, Splitting(**options))
+    assert not shares_patients(table, folds)
+    for fold in folds:
+        for column in table.patient, table.digest:
+            sets = [set(column[rows]) for rows in parts(fold)]
+            assert sum(map(len, sets)) == len(set().union(*sets))
+
+
+def test_k_fold_tests_each_sample_once_a_repeat_and_is_stratified():
+    table = samples()
+    folds = make_folds(table, "patient", Splitting(repeats=2))
+    for repeat in folds[:5], folds[5:]:
+        assert sorted(np.concatenate([fold.test for fold in repeat])) == list(range(120))
+    assert all(table.label[fold.test].value_counts().tolist() == [8, 8, 8] for fold in folds)
+    assert all(len(fold.validation) in (8, 12) for fold in folds)
+    assert set(folds[0].test) != set(folds[5].test)
+
+
+def test_hold_out_leave_one_out_and_other_groups():
+    table = samples()
+    assert [len(f.test) for f in make_folds(table, "patient", Splitting(holdout=0.2))] == [24]
+    assert len(make_folds(table, "patient", Splitting(folds="leave-one-out"))) == 30
+    for fold in make_folds(table, "patient", Splitting(group="ward")):
+        assert not set(table.ward[fold.train]) & set(table.ward[fold.test])
+
+
+def test_cross_device_never_trains_on_the_tested_device():
+    table = samples()
+    for fold in make_folds(table, "cross-device", Splitting()):
+        assert set(table.device[fold.test]) == {fold.name}
+        assert fold.name not in set(table.device[np.r_[fold.train, fold.validation]])
+
+
+def test_the_intra_patient_set_is_tested_only_on_request():
+    table = samples(split=["test-intra", "test-intra", "train", "train"] * 20 + ["test-inter"] * 40)
+    assert not shares_patients(table, make_folds(table, "official", Splitting()))
+    assert shares_patients(
+        table, make_folds(table, "official", Splitting(test_sets=["test-intra"]))
+    )
+
+
+@pytest.mark.parametrize(("unit", "splits_recordings"), [("segment", True), ("recording", False)])
+def test_the_papers_split_shares_patients(unit, splits_recordings):
+    table = samples()
+    folds = make_folds(table, "paper", Splitting(paper_unit=unit))
+    assert shares_patients(table, folds)
+    assert (
+        table.recording[folds[0].test].isin(table.recording[folds[0].train]).any()
+        == splits_recordings
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_class_needs_two_patients(seed):
+    table = samples(label=["rare"] * 4 + ["scarce"] * 8 + ["common"] * 108)
+    folds = make_folds(table, "patient", Splitting(seed=seed, validation=0.4))
+    with pytest.raises(InputError, match=r"no training patient of 'rare' \(1\);"):
+        check_classes(table, folds, "patient")
+    assert all("scarce" in set(table.label[fold.train]) for fold in folds)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "columns", "message"),
+    [
+        ("cross-device", {"device": "one"}, "two or more devices"),
+        ("official", {"split": None}, "splits are: none"),
+    ],
+)
+def test_a_protocol_that_the_data_cannot_give_is_refused(protocol, columns, message):
+    with pytest.raises(InputError, match=message):
+        make_folds(samples(**columns), protocol, Splitting())

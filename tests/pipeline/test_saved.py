@@ -1,0 +1,56 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import stetho
+from stetho.datasets.survey import survey
+from stetho.pipeline.predictor import bundled_detector
+from stetho.pipeline.saved import model_folder, read_training_audio
+
+
+@pytest.fixture
+def model(tmp_path):
+    return shutil.copytree(model_folder("detector"), tmp_path / "model")
+
+
+def edit(model, **changes):
+    path = model / "model.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda model: edit(model, format_version=99), "format 99.*Upgrade stetho"),
+        (lambda model: edit(model, prepare="os.system"), r"model\.json: .*damaged"),
+        (lambda model: (model / "model.json").write_text("[1"), r"model\.json: .*damaged"),
+        (lambda model: (model / "network.onnx").write_text("x"), r"network\.onnx: .*damaged"),
+        (lambda model: edit(model, needs={"channels": 14}), "needs 14 channels, and this has 1"),
+        (lambda model: edit(model, needs={"flow": True}), "needs airflow"),
+    ],
+)
+def test_a_model_that_cannot_run_says_why(model, damage, message):
+    damage(model)
+    with pytest.raises(stetho.InputError, match=message):
+        stetho.analyze(np.zeros(8000), sample_rate=8000, model=model)
+
+
+def test_a_trained_model_is_not_overwritten(model, cohort):
+    with pytest.raises(stetho.UsageError, match="exists already"):
+        stetho.train("mfcc-xgboost", data=cohort, out=model)
+
+
+def test_the_bundled_model_is_small():
+    assert sum(path.stat().st_size for path in model_folder("detector").iterdir()) < 5e6
+
+
+@pytest.mark.parametrize("name", ["sprsound", "icbhi"])
+def test_the_bundled_model_saw_no_patient_or_audio_of_an_official_test_set(data, name):
+    table = survey(stetho.load_dataset(data / name)).recordings
+    heard = table.digest.isin(read_training_audio(model_folder("detector")))
+    (use,) = (use for use in bundled_detector().description.data if use.name == name)
+    assert set(table.patient[heard]) == set(use.seen_patients) != set()
+    assert not set(use.seen_patients) & set(table.patient[table.split.isin(["test", "test-inter"])])
+    assert not heard[table.split != "train"].any()

@@ -1,0 +1,92 @@
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+from numpy.testing import assert_allclose
+
+import stetho
+from stetho.pipeline.frames import OUTPUTS
+from stetho.pipeline.predictor import bundled_detector
+from stetho.pipeline.recipe import DetectorRecipe
+from stetho.pipeline.saved import model_folder
+from stetho.training import loop
+from stetho.training.detector.network import Detector
+from stetho.training.detector.targets import rasterise, recording_marks
+
+TINY = {
+    "training.batches": 3,
+    "training.batch_size": 2,
+    "task.crop_frames": 64,
+    "protocol.validation": 0.3,
+}
+
+
+def test_the_bundled_weights_give_the_bundled_networks_scores(wheezing):
+    predictor = bundled_detector()
+    recipe = DetectorRecipe.model_validate(predictor.description.recipe)
+    network = Detector(recipe.model, recipe.features).eval()
+    network.load_state_dict(
+        safetensors.torch.load_file(model_folder("detector") / "weights.safetensors")
+    )
+    samples = wheezing.recording.samples[0, : 256 * 300].copy()
+    samples[:5000] = 0
+    features = recipe.features(recipe.prepare(samples), 4000)
+    logits = network(*(torch.tensor(x[None]) for x in features.values()))
+    assert_allclose(predictor.frames(samples), logits[0].sigmoid().detach(), atol=1e-4)
+
+
+def test_an_interrupted_training_resumes_and_ends_on_the_same_model(cohort, tmp_path, monkeypatch):
+    def train(name):
+        return stetho.train(
+            "detector", data=cohort, out=tmp_path / name, profile="smoke", overrides=TINY
+        )
+
+    whole = train("whole")
+    starts = []
+
+    def interrupted_once(batches, title, *, total, done):
+        starts.append(done)
+        for step, batch in enumerate(batches, start=done):
+            if step == 4 and len(starts) == 1:
+                raise KeyboardInterrupt
+            yield batch
+
+    monkeypatch.setenv("STETHO_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(loop, "progress", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        train("resumed")
+    assert not (tmp_path / "resumed").exists()
+    assert train("resumed").sha256 == whole.sha256
+    assert starts == [0, 3]
+    assert {result.part for result in whole.results} == {"validation", "test"}
+    result = stetho.analyze(cohort.parent / "audio/0.wav", model=tmp_path / "resumed")
+    assert result.to_dict()["model"]["version"] == whole.version
+
+
+def test_the_detector_recipe_runs_under_a_protocol(cohort):
+    run = stetho.evaluate(
+        "detector", data=cohort, profile="smoke", overrides=TINY | {"protocol.holdout": 0.33}
+    )
+    assert (run.results.samples, run.results.patients) == (12, 6)
+    assert run.curves.step.tolist() == [1, 2]
+
+
+def test_unannotated_time_is_unknown_for_a_sound_that_the_recording_has():
+    recording = pd.Series({"crackle": True, "wheeze": False, "poor_quality": False})
+    events = pd.DataFrame(
+        {
+            "start_s": [0, 5],
+            "end_s": [2, 7],
+            "crackle": [False, True],
+            "wheeze": False,
+            "cycle": False,
+        }
+    )
+    targets = rasterise(recording_marks(recording, events, 1), frames=10, frame_s=1)
+    frames = dict(zip(OUTPUTS, targets["frames"], strict=True))
+    assert_allclose(frames["crackle"], [0, 0] + [np.nan] * 8)
+    assert_allclose(frames["wheeze"], 0)
+    assert_allclose(frames["breath"], [1, 0] + [np.nan] * 8)
+    (positive,) = targets["bags"][0][targets["bag_labels"][0] == 1]
+    assert np.flatnonzero(positive).tolist() == [5, 6]

@@ -1,0 +1,60 @@
+import pandas as pd
+import pytest
+
+import stetho
+from stetho.datasets.survey import survey
+from stetho.pipeline.windows import Windows
+from stetho.training.samples import Exclusions, labelled_windows
+
+RECORDING = pd.DataFrame(
+    [{"recording": "a", "patient": "1", "duration_s": 4.2, "poor_quality": False, "label": "copd"}]
+)
+EVENTS = pd.DataFrame(
+    {"recording": "a", "start_s": [0.0, 1.2], "end_s": [1.2, 1.9], "label": ["normal", "wheeze"]}
+)
+
+
+def labels(recordings=RECORDING, events=EVENTS, **task):
+    windows = labelled_windows(recordings, events, Windows(**task), 8000, Exclusions())
+    return dict(zip(windows.start_s, windows.label, strict=True))
+
+
+def test_both_labelling_rules():
+    assert labels() == {0: "normal", 0.5: "normal", 1: "wheeze", 1.5: "wheeze"}
+    assert labels(rule="full-cover") == {0: "normal"}
+    assert labels(rule="full-cover", unannotated="rest") == {
+        0: "normal",
+        2: "rest",
+        2.5: "rest",
+        3: "rest",
+    }
+
+
+def test_without_events_windows_take_the_recordings_label_and_none_is_dropped():
+    assert list(labels(events=EVENTS[:0], downsample={"copd": 1}).values()) == ["copd"] * 7
+
+
+def test_a_short_recording_gives_one_window():
+    assert labels(RECORDING.assign(duration_s=0.3)) == {0: "normal"}
+
+
+def test_downsampling_is_counted():
+    exclusions = Exclusions()
+    task = Windows(unannotated="normal", downsample={"Normal": 3})
+    windows = labelled_windows(RECORDING, EVENTS, task, 8000, exclusions)
+    assert windows.label.value_counts().to_dict() == {"normal": 3, "wheeze": 2}
+    assert exclusions.counts == {("segments", "Normal downsampled"): 2}
+
+
+def test_an_unknown_class_is_refused():
+    with pytest.raises(stetho.UsageError, match=r"no 'rub'\. It has: normal, wheeze"):
+        labels(classes=["rub"])
+
+
+def test_full_cover_leaves_275_adventitious_windows_of_sprsound(data):
+    dataset = survey(stetho.load_dataset(data / "sprsound"))
+    task = Windows(rule="full-cover")
+    counts = labelled_windows(
+        dataset.recordings, dataset.events, task, 8000, Exclusions()
+    ).label.value_counts()
+    assert (counts.drop("normal").sum(), counts["stridor"]) == (275, 4)

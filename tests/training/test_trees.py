@@ -1,0 +1,45 @@
+import numpy as np
+import onnxruntime
+import pytest
+import xgboost
+from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss
+
+from stetho.pipeline.recipe import Trees
+from stetho.training.classifier.trees import forest_to_onnx, grow_forest
+
+rng = np.random.default_rng(0)
+FEATURES = rng.normal(size=(400, 60)).round(1).astype(np.float32)
+LABELS = np.digitize(FEATURES[:, 41] + 0.3 * rng.normal(size=400), [-0.5, 1])
+TRAIN, VALIDATION = np.arange(300), np.arange(300, 400)
+
+
+def grown(**settings):
+    trees = Trees(kind="xgboost", class_weight="none", n_estimators=24, block_rounds=4, **settings)
+    columns = np.arange(60), np.arange(0)
+    forest = grow_forest(FEATURES, LABELS, (TRAIN, VALIDATION), columns, trees, seed=0, threads=1)
+    session = onnxruntime.InferenceSession(forest_to_onnx(forest, 3))
+    return forest, session.run(None, {"features": FEATURES[VALIDATION]})[0]
+
+
+def test_with_all_columns_it_is_plain_xgboost():
+    train = xgboost.QuantileDMatrix(FEATURES[TRAIN], LABELS[TRAIN], base_margin=np.zeros((300, 3)))
+    plain = xgboost.train({"objective": "multi:softprob", "num_class": 3, "eta": 0.1}, train, 24)
+    forest, probabilities = grown()
+    expected = plain.inplace_predict(FEATURES[VALIDATION], base_margin=np.zeros((100, 3)))
+    assert_allclose(probabilities, expected, atol=1e-5)
+    assert forest["gain"][41] == pytest.approx(
+        plain.get_score(importance_type="total_gain")["f41"], rel=1e-4
+    )
+
+
+@pytest.mark.parametrize("settings", [{"block_columns": 20}, {"min_child_weight": 1e6}])
+def test_the_exported_forest_has_the_loss_that_boosting_ended_on(settings):
+    forest, probabilities = grown(**settings)
+    assert log_loss(LABELS[VALIDATION], probabilities) == pytest.approx(
+        forest["curve"][-1, 2], abs=1e-5
+    )
+
+
+def test_blocks_find_the_one_useful_column():
+    assert grown(block_columns=20)[0]["gain"].argmax() == 41
