@@ -47,9 +47,8 @@ def one_file(work):
         [name, f"{s:.2f} s", f"{s / peer_s:.2f}", f"{mb:.0f} MB"] for name, (s, mb) in timed.items()
     ]
     print_table(["one 15 s file", "time", "share of the first", "memory"], rows)
-    print(
-        f"stetho.analyze in a running process: {1e3 * best_of(lambda: stetho.analyze(file), 30):.0f} ms\n"
-    )
+    warm_s = best_of(lambda: stetho.analyze(file), 30)
+    print(f"stetho.analyze in a running process: {1e3 * warm_s:.0f} ms\n")
 
 
 def much_audio(work, folder):
@@ -82,9 +81,7 @@ def open_report(path):
         page.goto(path.as_uri())
         page.evaluate("new Promise(done => document.querySelector('audio').play().then(done))")
         seconds = time.perf_counter() - began
-    print(
-        f"The hour's report, {path.stat().st_size / 1e6:.0f} MB, opens and plays in {seconds:.1f} s\n"
-    )
+    print(f"The hour's report, {path.stat().st_size / 1e6:.0f} MB, plays after {seconds:.1f} s\n")
 
 
 def main():

@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Callable
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +12,6 @@ from platformdirs import user_cache_path
 from stetho.storage import staged
 
 Arrays = dict[str, np.ndarray]
-
-_version = cache(version)
 
 
 def fingerprint(*parts: object) -> str:
@@ -26,10 +23,19 @@ def fingerprint(*parts: object) -> str:
     return digest.hexdigest()[:24]
 
 
-def cache_path(kind: str, *parts: object) -> Path:
-    """Where the result that depends on `parts` belongs: in `STETHO_CACHE` or the user's cache."""
+def cache_path(kind: str, code: tuple[str, ...], *parts: object) -> Path:
+    """Where a result belongs, in `STETHO_CACHE` or the user's cache.
+
+    It depends on `parts`, and on the package's files that match the patterns in `code`.
+    """
     root = os.environ.get("STETHO_CACHE") or user_cache_path("stetho")
-    return Path(root, kind, fingerprint(_version("stetho"), *parts))
+    return Path(root, kind, fingerprint(_source(code), *parts))
+
+
+@cache
+def _source(patterns: tuple[str, ...]) -> str:
+    files = (file for pattern in patterns for file in sorted(Path(__file__).parent.glob(pattern)))
+    return fingerprint(*(file.read_bytes() for file in files))
 
 
 def cached(path: Path, compute: Callable[[], Arrays]) -> Arrays:

@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import TypeVar
@@ -29,12 +30,23 @@ def run_jobs(
     Decoders, NumPy, Numba, ONNX Runtime and XGBoost all release the interpreter's lock.
     """
     if len(items) < 2 or jobs == 1:
-        return map(function, items)
-    from joblib import Parallel, delayed
+        yield from map(function, items)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
 
-    workers = Parallel(cores(jobs), prefer="threads", return_as="generator")
-    results: Iterator[Result] = workers(delayed(function)(item) for item in items)
-    return results
+    workers = cores(jobs)
+    pool = ThreadPoolExecutor(workers)
+    started: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            started.append(pool.submit(function, item))
+            # Only a little ahead of the caller, or results would fill the memory.
+            if len(started) > 4 * workers:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def progress(items: Iterable[Item], title: str, *, total: int, done: int = 0) -> Iterator[Item]:

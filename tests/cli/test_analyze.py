@@ -1,7 +1,9 @@
 import csv
 import json
+import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -82,6 +84,30 @@ def test_a_later_run_replaces_only_its_own_reports(ward, tmp_path):
     assert (out / "a.json").read_text() == (out / "summary.csv").read_text() == "mine"
     assert sorted(path.stem for path in out.glob("*.html")) == ["a-2", "a-3", "index-2"]
     assert "jones" in (out / "a-3.json").read_text()
+
+
+def test_corrected_labels_are_not_overwritten(ward, tmp_path):
+    list(stetho.analyze_many(ward / "smith/a.wav", out=tmp_path))
+    labels = tmp_path / "a.labels.txt"
+    labels.write_text("1\t2\tcrackle\n")
+    os.utime(labels, (time.time() + 1,) * 2)
+    list(stetho.analyze_many(ward / "smith/a.wav", out=tmp_path))
+    assert labels.read_text() == "1\t2\tcrackle\n"
+    assert (tmp_path / "a-2.labels.txt").is_file()
+
+
+def test_a_recording_keeps_its_alias_when_the_folder_grows(ward, tmp_path):
+    for folders in ["smith"], ["jones", "smith"]:
+        batch = stetho.analyze_many([ward / name for name in folders], out=tmp_path, anonymous=True)
+        list(batch)
+    assert list(batch.names.values()) == ["recording-002", "recording-003", "recording-001"]
+
+
+def test_a_very_long_name_gets_its_report(ward, tmp_path):
+    file = (ward / "smith/a.wav").rename(ward / f"{'a' * 250}.wav")
+    (outcome,) = stetho.analyze_many(file, out=tmp_path / "out")
+    assert outcome.quality.usable
+    assert len(list((tmp_path / "out").iterdir())) == 3
 
 
 def test_anonymous_results_hold_no_name_and_no_audio(run, ward, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from stetho import InputError, load_dataset
+from stetho import Dataset, InputError, load_dataset
 
 CLEAN = """\
 path,patient,label,age,sex,wheeze,ward
@@ -81,6 +81,10 @@ def test_excel_with_a_title_and_another_sheet(load, tmp_path):
         sheet.append([None, *row])
     book.save(tmp_path / "cohort.xlsx")
     assert_clean(load_dataset(tmp_path / "cohort.xlsx"))
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "cohort.xlsx")
+    with pytest.raises(InputError, match="2 sheets hold such a table"):
+        load_dataset(tmp_path / "cohort.xlsx")
 
 
 def test_one_patient_in_two_spellings_is_one_patient(load):
@@ -99,6 +103,7 @@ def test_one_patient_in_two_spellings_is_one_patient(load):
         ("61.5", "61,5", "row 2: more cells than columns"),
         ("yes", "maybe", "row 2: wheeze must be yes or no"),
         ("heart", '"heart', "row 2: a quote is left open"),
+        ("ward", "split", "row 2: split must be train, validation or test, not 'east'"),
         ("ward", "Label", "row 1: two columns are named label"),
         ("patient", "person", "no row names the columns path and patient"),
     ],
@@ -139,6 +144,31 @@ def test_events_come_from_audacity_or_a_table(load, tmp_path, name, text):
         [2, 3.5, "fine crackle"],
     ]
     assert dataset.recordings.label.tolist() == ["both", "normal"]
+
+
+def test_a_point_label_is_an_event_and_other_events_do_not_deny_a_label(load, tmp_path):
+    (tmp_path / "a.txt").write_text("1.5\t1.5\tcrackle\n2\t3\texpiration\n")
+    dataset = load("path,patient,label,events\naudio/a.wav,1,wheeze,a.txt")
+    assert dataset.events.end_s[0] > 1.5
+    assert dataset.recordings[["crackle", "wheeze"]].to_numpy().tolist() == [[True, True]]
+
+
+def test_an_event_that_is_not_understood_leaves_the_findings_unknown(load, tmp_path):
+    (tmp_path / "a.txt").write_text("1\t2\tW\n3\t4\trales\n")
+    row = load("path,patient,events\naudio/a.wav,1,a.txt").recordings.iloc[0]
+    assert row[["label", "crackle", "wheeze"]].dropna().to_dict() == {"crackle": True}
+
+
+def test_two_manifests_share_their_patients_unless_they_are_separate_cohorts(load):
+    both = [load(CLEAN), load(CLEAN.replace("007", "7").replace("p8", "P8"))]
+    assert Dataset.combine(both).recordings.patient.tolist() == ["007", "p8", "007", "p8"]
+    apart = Dataset.combine(both, separate_cohorts=True)
+    assert apart.recordings.patient.nunique() == 4
+    assert "2 patient ids are in two cohorts" in apart.notes[0]
+
+
+def test_a_manifest_may_name_its_datasets(load):
+    assert load(CLEAN.replace("ward", "dataset")).recordings.dataset.tolist() == ["east", "west"]
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -31,7 +31,7 @@ def parts(fold):
 def test_no_patient_and_no_audio_is_in_two_parts(protocol, options, copies):
     table = samples()
     for copy, original in copies:
-        table.loc[copy, "digest"] = table.digest[original]
+        table.loc[table.recording == table.recording[copy], "digest"] = table.digest[original]
     folds = make_folds(table, protocol, Splitting(**options))
     assert not shares_patients(table, folds)
     for fold in folds:
@@ -63,6 +63,13 @@ def test_cross_device_never_trains_on_the_tested_device():
     for fold in make_folds(table, "cross-device", Splitting()):
         assert set(table.device[fold.test]) == {fold.name}
         assert fold.name not in set(table.device[np.r_[fold.train, fold.validation]])
+
+
+def test_a_test_patient_is_not_trained_on_even_if_their_test_audio_gives_no_sample():
+    recordings = samples().drop_duplicates("recording")
+    table = samples().drop([82, 83]).reset_index(drop=True)
+    (fold,) = make_folds(table, "official", Splitting(validation=0), recordings)
+    assert set(table.patient[fold.train]) == {str(number) for number in range(20)}
 
 
 def test_the_intra_patient_set_is_tested_only_on_request():

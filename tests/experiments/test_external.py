@@ -34,6 +34,19 @@ def test_what_a_model_was_trained_on_is_left_out_and_counted(cohort, tmp_path):
         stetho.evaluate(model=tmp_path, data=known)
 
 
+def test_new_audio_under_a_training_patients_id_is_pointed_out(cohort, tmp_path):
+    dataset = stetho.load_dataset(cohort)
+    first, second = (
+        stetho.Dataset(dataset.recordings[at::2], dataset.events, dataset.sources) for at in (0, 1)
+    )
+    model = stetho.train("mfcc-xgboost", data=first, out=tmp_path, profile="smoke")
+    assert "017" not in model.data[0].seen_patients
+    assert (
+        "18 patients have the id"
+        in stetho.evaluate(model=tmp_path, data=second).results.warnings[0]
+    )
+
+
 def test_another_copy_of_a_training_patient_is_known_by_its_id(data):
     dataset = stetho.load_dataset(data / "icbhi-unfiltered")
     with pytest.raises(stetho.InputError, match="trained on all of these patients"):

@@ -44,7 +44,15 @@ def test_random_labels_score_at_chance_by_patient_and_far_above_it_by_the_papers
     assert leaky.metrics["balanced_accuracy"].low > 0.9
     assert (honest.results.shares_patients, leaky.results.shares_patients) == (False, True)
     assert "does not beat the majority class" in honest.results.warnings[0]
-    assert "shares patients" in leaky.results.warnings[0]
+    assert "shares patients" in leaky.results.warnings[-1]
+
+
+def test_a_baseline_under_chance_is_no_bar_to_clear(voices):
+    results = evaluate(
+        voices, overrides={"protocol.folds": "leave-one-out", "model.n_estimators": 5}
+    ).results
+    assert results.baselines["majority"].metrics["balanced_accuracy"].value == 0
+    assert not results.baselines["majority"].beaten
 
 
 def test_a_model_that_only_hears_the_device_is_said_not_to_beat_it(cohort):
@@ -147,6 +155,8 @@ def test_a_study_runs_each_variation_under_each_protocol(cohort, tmp_path):
     done = stetho.reproduce(
         tmp_path / "mine.toml", data=cohort, profile="smoke", out=tmp_path / "out"
     )
+    assert "shares patients" in stetho.score(tmp_path / "out/paper/all").warnings[0]
+    assert (tmp_path / "out/tables/ordinal-patterns-by-gain-patient.csv").is_file()
     table = pd.read_csv(tmp_path / "out" / "tables" / "sweep.csv")
     assert table.split.tolist() == ["published", *["paper (shares patients)", "patient"] * 2]
     assert table.accuracy.iloc[-1] == done.runs["patient"]["few"].metrics["accuracy"].value

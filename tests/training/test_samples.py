@@ -7,7 +7,16 @@ from stetho.pipeline.windows import Windows
 from stetho.training.samples import Exclusions, labelled_windows
 
 RECORDING = pd.DataFrame(
-    [{"recording": "a", "patient": "1", "duration_s": 4.2, "poor_quality": False, "label": "copd"}]
+    [
+        {
+            "recording": "a",
+            "dataset": "d",
+            "patient": "1",
+            "duration_s": 4.2,
+            "poor_quality": False,
+            "label": "copd",
+        }
+    ]
 )
 EVENTS = pd.DataFrame(
     {"recording": "a", "start_s": [0.0, 1.2], "end_s": [1.2, 1.9], "label": ["normal", "wheeze"]}

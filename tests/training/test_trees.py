@@ -14,10 +14,12 @@ LABELS = np.digitize(FEATURES[:, 41] + 0.3 * rng.normal(size=400), [-0.5, 1])
 TRAIN, VALIDATION = np.arange(300), np.arange(300, 400)
 
 
-def grown(**settings):
+def grown(ranking=False, **settings):
     trees = Trees(kind="xgboost", class_weight="none", n_estimators=24, block_rounds=4, **settings)
     columns = np.arange(60), np.arange(0)
-    forest = grow_forest(FEATURES, LABELS, (TRAIN, VALIDATION), columns, trees, seed=0, threads=1)
+    forest = grow_forest(
+        FEATURES, LABELS, (TRAIN, VALIDATION), columns, trees, seed=0, threads=1, ranking=ranking
+    )
     session = onnxruntime.InferenceSession(forest_to_onnx(forest, 3))
     return forest, session.run(None, {"features": FEATURES[VALIDATION]})[0]
 
@@ -41,5 +43,15 @@ def test_the_exported_forest_has_the_loss_that_boosting_ended_on(settings):
     )
 
 
+def test_copies_of_a_column_in_different_blocks_rank_alike():
+    trees = Trees(kind="xgboost", block_columns=1)
+    columns, parts = (np.arange(4), np.arange(0)), (TRAIN, VALIDATION)
+    copies = FEATURES[:, [41, 41, 41, 41]]
+    gain = grow_forest(copies, LABELS, parts, columns, trees, seed=0, threads=1, ranking=True)[
+        "gain"
+    ]
+    assert_allclose(gain, gain[0])
+
+
 def test_blocks_find_the_one_useful_column():
-    assert grown(block_columns=20)[0]["gain"].argmax() == 41
+    assert grown(ranking=True, block_columns=20)[0]["gain"].argmax() == 41

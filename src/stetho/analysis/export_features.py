@@ -1,7 +1,7 @@
 """Writing the features of recordings' windows to a Parquet file."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,6 @@ from stetho.storage import staged
 
 _GROUP_BYTES = 2**27
 """A row group costs time for each of up to 15,750 columns, so groups are large."""
-_FILES_AT_ONCE = 16
 
 Rows = tuple[str, Floats, Floats]
 
@@ -49,11 +48,6 @@ def write_features(
         except InputError as error:
             return Failure.of(file, error)
 
-    def outcomes() -> Iterator[Rows | Failure]:
-        # A few at a time, or the workers would run ahead of the writer and fill the memory.
-        for at in range(0, len(files), _FILES_AT_ONCE):
-            yield from run_jobs(extract, files[at : at + _FILES_AT_ONCE], jobs=jobs)
-
     schema = pyarrow.schema(
         {"file": pyarrow.string(), "start_s": pyarrow.float64(), "end_s": pyarrow.float64()}
         | dict.fromkeys(stage.names(length), pyarrow.float32())
@@ -63,7 +57,7 @@ def write_features(
     options = {"use_dictionary": ["file"], "write_statistics": False, "store_schema": False}
     with staged(out) as scratch, parquet.ParquetWriter(scratch, schema, **options) as writer:
         for number, outcome in enumerate(
-            progress(outcomes(), "Features", total=len(files)), start=1
+            progress(run_jobs(extract, files, jobs=jobs), "Features", total=len(files)), start=1
         ):
             if isinstance(outcome, Failure):
                 failures.append(outcome)

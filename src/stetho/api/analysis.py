@@ -17,7 +17,7 @@ from stetho.audio.recording import Audio, Recording
 from stetho.errors import InputError, UsageError
 from stetho.jobs import progress, run_jobs
 from stetho.pipeline.predictor import FramePredictor, WindowPredictor, load_predictor
-from stetho.reports.folder import ReportFolder
+from stetho.reports.folder import ReportFolder, alias
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ def analyze(
     """
     is_array = not isinstance(source, str | os.PathLike | Recording)
     if is_array == (sample_rate is None):
-        raise UsageError("Give sample_rate with an array of samples, and only then.")
+        raise UsageError("Give one path, a Recording, or an array of samples with its sample_rate.")
     file = None
     audio: Audio
     if isinstance(source, str | os.PathLike):
@@ -97,12 +97,12 @@ class Batch:
         try:
             audio = open_audio(file)
             analysis = analyze_audio(audio, self.predictor, file=file, channel=self.channel)
+            if self.folder:
+                self.folder.write_recording(analysis, audio)
         except InputError as error:
             return Failure.of(file, error)
         except OSError as error:
-            return Failure(file, f"{error.strerror}.")
-        if self.folder:
-            self.folder.write_recording(analysis, audio)
+            return Failure(file, f"reading it or writing its report failed: {error.strerror}.")
         return analysis
 
 
@@ -123,6 +123,6 @@ def analyze_many(
     given = listed(paths)
     predictor = load_predictor(model)
     files, empty = gather(given)
-    names = {file: f"recording-{n:03}" if anonymous else file for n, file in enumerate(files, 1)}
-    folder = None if out is None else ReportFolder(Path(out), given, names, anonymous=anonymous)
+    folder = None if out is None else ReportFolder(Path(out), given, files, anonymous=anonymous)
+    names = {file: alias(number) if anonymous else file for number, file in enumerate(files, 1)}
     return Batch(folder.names if folder else names, empty, folder, predictor, channel, jobs)

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from stetho.api.arguments import PathLike, listed, train_extra
 from stetho.cache import fingerprint
 from stetho.datasets.dataset import Dataset
@@ -87,7 +89,7 @@ def evaluate(
     if recipe is not None and model is None:
         protocol, profile = check_protocol(protocol or "patient"), profile or "standard"
         settings = load_recipe(os.fspath(recipe), profile=profile, overrides=overrides)
-        dataset = surveyed(data, jobs, protocol)
+        dataset = surveyed(data, jobs, protocol == "cross-dataset")
         setup = recipe_setup(
             settings, dataset, name=Path(recipe).stem, protocol=protocol, profile=profile
         )
@@ -146,11 +148,11 @@ def recipes() -> dict[str, dict[str, str]]:
     }
 
 
-def surveyed(data: Data, jobs: int | None, protocol: str = "") -> Dataset:
+def surveyed(data: Data, jobs: int | None, separate_cohorts: bool = False) -> Dataset:
+    if isinstance(data, pd.DataFrame):
+        raise UsageError("Save the DataFrame as a manifest, and give its path.")
     parts = [data] if isinstance(data, str | os.PathLike | Dataset) else data
     datasets = [part if isinstance(part, Dataset) else load_dataset(part) for part in parts]
     if not datasets:
         raise UsageError("Give at least one dataset or manifest.")
-    return survey(
-        Dataset.combine(datasets, separate_cohorts=protocol == "cross-dataset"), jobs=jobs
-    )
+    return survey(Dataset.combine(datasets, separate_cohorts=separate_cohorts), jobs=jobs)

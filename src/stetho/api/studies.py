@@ -68,29 +68,36 @@ def reproduce(
     from stetho.experiments.runner import run_recipe
     from stetho.experiments.study import plan_study, setups_of
     from stetho.jobs import progress
-    from stetho.reports.run_folder import check_free, write_run, write_study
+    from stetho.reports.run_folder import check_free_for_study, write_run, write_study
     from stetho.reports.run_tables import baseline_table, gain_tables
     from stetho.reports.study_tables import split_title, study_tables
 
     plan = plan_study(os.fspath(study), profile=profile, overrides=overrides or {})
     protocols = [check_protocol(protocol) for protocol in protocols or plan.study.protocols]
-    dataset = surveyed(data, jobs)
-    setups = setups_of(plan, dataset, protocols)
-    for setup in setups if out is not None else ():
-        check_free(Path(out or "", setup.protocol, setup.name), setup)
+    cohorts = {
+        apart: surveyed(data, jobs, apart) for apart in {p == "cross-dataset" for p in protocols}
+    }
+    datasets = {protocol: cohorts[protocol == "cross-dataset"] for protocol in protocols}
+    setups = setups_of(plan, datasets)
+    if out is not None:
+        check_free_for_study(Path(out), setups)
 
     runs: dict[str, dict[str, Results]] = {protocol: {} for protocol in protocols}
-    appendix = []
+    appendix: dict[str, Table] = {}
     for setup in progress(setups, "Runs", total=len(setups)):
-        run = run_recipe(plan.recipes[setup.name], dataset, setup, jobs=jobs)
-        if not runs[setup.protocol]:
-            own = baseline_table(run.results), *gain_tables(run.gain)
-            appendix += [replace(t, title=f"{t.title}: {split_title(run.results)}") for t in own]
+        run = run_recipe(plan.recipes[setup.name], datasets[setup.protocol], setup, jobs=jobs)
+        # Of each kind, the first variation that has one.
+        for table in baseline_table(run.results), *gain_tables(run.gain):
+            title = f"{table.title}: {split_title(run.results)}"
+            appendix.setdefault(title, replace(table, title=title))
         runs[setup.protocol][setup.name] = run.results
         if out is not None:
             write_run(Path(out, setup.protocol, setup.name), run)
     done = Reproduction(
-        plan.name, plan.study.description, runs, study_tables(plan.study, runs) + appendix
+        plan.name,
+        plan.study.description,
+        runs,
+        [*study_tables(plan.study, runs), *appendix.values()],
     )
     if out is not None:
         write_study(Path(out), done.to_dict(), done.tables)

@@ -43,7 +43,10 @@ class Recording:
 
         The longer axis is time. Integers are scaled by their type's range.
         """
-        array = np.asarray(samples)
+        try:
+            array = np.asarray(samples)
+        except ValueError as error:
+            raise InputError("samples: this is not an array of numbers.") from error
         if array.dtype.kind not in "iuf" or array.ndim not in (1, 2):
             raise InputError(
                 f"samples: expected real numbers in one or two dimensions, "

@@ -11,6 +11,8 @@ import stetho
 from stetho.cli import analyze, research
 from stetho.errors import StethoError, UsageError
 
+_INTERRUPTED = 130
+
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -47,6 +49,11 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="stetho")
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            # A fit in another thread could take hours to end, and Python would wait for it.
+            os._exit(_INTERRUPTED)
+        raise
     except StethoError as error:
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -84,7 +84,7 @@ def _summary(analysis: "Analysis", name: str, *, brief: bool) -> str:
         headline = typer.style(headline, bold=True, fg=None if analysis.quality.usable else "red")
     if brief:
         rate = [details["Breathing"]] if analysis.respiratory_rate_bpm else []
-        rate += [f"class {details['Prediction']}"] if analysis.prediction else []
+        rate += [f"prediction: {details['Prediction']}"] if analysis.prediction else []
         return " ".join([f"{name}: {'; '.join([headline, *rate])}.", *analysis.quality.notes])
     lines = [f"{title:<10} {line}" for title, line in details.items()]
     first = f"{name} ({wording.clock(analysis.duration_s)}): {headline}"

@@ -9,7 +9,7 @@ Data = Annotated[
     list[Path],
     Option(metavar="DATA...", help="Public datasets' folders, or manifests (CSV, Excel)."),
 ]
-MoreData = Annotated[list[Path] | None, Argument(hidden=True, metavar="")]
+MoreData = Annotated[list[Path] | None, Argument(hidden=True, metavar="DATA")]
 """An option takes one value, so the further ones of `--data A B C` arrive as arguments."""
 Profile = Annotated[str, Option(metavar="P", help="How much compute: smoke, standard or full.")]
 Overrides = Annotated[

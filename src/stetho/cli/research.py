@@ -88,14 +88,14 @@ def evaluate(
         anonymous=anonymous,
         jobs=jobs,
     )
-    from stetho.reports.run_tables import baseline_table, finding_tables, left_out_table
+    from stetho.reports.run_tables import baseline_table, finding_tables, left_out_tables
 
     results = run.results
     if as_json:
         print(json.dumps(run.to_dict()))
     else:
         _print(
-            [baseline_table(results), *finding_tables(results), left_out_table(results)],
+            [baseline_table(results), *finding_tables(results), *left_out_tables(results)],
             results.warnings,
         )
     print(f"Report: {run.folder}/report.html", file=sys.stderr)
@@ -154,7 +154,8 @@ def audit(
     hidden = [each for each in found.findings if each.kind == "duplicate_audio"][_SHOWN_DUPLICATES:]
     lines = [f"{each.kind}: {each.message}" for each in found.findings if each not in hidden]
     lines += [f"... and {len(hidden)} more sets of duplicates; --json lists all."] * bool(hidden)
-    print("", *(lines or ["No duplicates, shared patients or confounds found."]), sep="\n")
+    checked = ", ".join(found.checked) or "nothing; that needs two classes and eight patients"
+    print("", *(lines or ["No findings."]), f"Checked as confounds: {checked}.", sep="\n")
 
 
 def score(
@@ -168,7 +169,7 @@ def score(
     if as_json:
         print(json.dumps(scores.to_dict()))
     else:
-        _print([*score_tables(scores), confusion_table("Confusion", scores)])
+        _print([*score_tables(scores), confusion_table("Confusion", scores)], scores.warnings)
 
 
 def compare(
@@ -182,7 +183,7 @@ def compare(
     if as_json:
         print(json.dumps(comparison.to_dict()))
     else:
-        _print(comparison_tables(comparison))
+        _print(comparison_tables(comparison), comparison.warnings)
 
 
 def recipes(

@@ -66,12 +66,20 @@ class Dataset:
     events: pd.DataFrame
     sources: tuple[Source, ...]
 
+    notes: tuple[str, ...] = ()
+    """What a reader of results on it must know."""
+
     @classmethod
     def from_rows(cls, source: Source, recordings: Iterable[Row], events: Iterable[Row]) -> Self:
+        """A manifest may name several datasets in its `dataset` column."""
+        table = _table(recordings, RECORDING_COLUMNS).fillna({"dataset": source.name})
         return cls(
-            _table(recordings, RECORDING_COLUMNS).assign(dataset=source.name),
+            table,
             _table(events, EVENT_COLUMNS).sort_values(["recording", "start_s"], ignore_index=True),
-            (source,),
+            tuple(
+                source if name == source.name else Source(name, name)
+                for name in table.dataset.unique()
+            ),
         )
 
     @classmethod
@@ -82,27 +90,33 @@ class Dataset:
         """
         if len(datasets) == 1:
             return datasets[0]
-        recordings, events, sources = [], [], {}
+        tables, events, sources = [], [], {}
         for number, dataset in enumerate(datasets, start=1):
-            source, table = dataset.sources[0], dataset.recordings
-            if source.name in sources and not source.is_public:
-                source = replace(source, name=f"{source.name}-{number}")
-            sources[source.name] = source
-            prefix = f"{source.name}/"
-            patient = (
-                prefix + table.patient if source.is_public or separate_cohorts else table.patient
-            )
-            recordings.append(
+            names = {}
+            for source in dataset.sources:
+                taken = source.name in sources and not source.is_public
+                name = names[source.name] = f"{source.name}-{number}" if taken else source.name
+                sources[name] = replace(source, name=name)
+            prefix = f"{next(iter(names.values()))}/"
+            table = dataset.recordings
+            tables.append(
                 table.assign(
-                    dataset=source.name, recording=prefix + table.recording, patient=patient
+                    dataset=table.dataset.replace(names), recording=prefix + table.recording
                 )
             )
             events.append(dataset.events.assign(recording=prefix + dataset.events.recording))
-        return cls(
-            pd.concat(recordings).drop_duplicates("recording", ignore_index=True),
-            pd.concat(events).drop_duplicates(ignore_index=True),
-            tuple(sources.values()),
+        table = pd.concat(tables).drop_duplicates("recording", ignore_index=True)
+
+        public = table.dataset.map(lambda name: sources[name].is_public).astype(bool)
+        same = table[~public].groupby(plain_ids(table.patient[~public]))
+        shared = (same.dataset.nunique() > 1).sum() if separate_cohorts else 0
+        table.loc[~public, "patient"] = same.patient.transform("first")
+        table["patient"] = table.patient.mask(
+            public | separate_cohorts, table.dataset + "/" + table.patient
         )
+        notes = [f"{shared} patient ids are in two cohorts, and are taken for different people."]
+        every = pd.concat(events).drop_duplicates(ignore_index=True)
+        return cls(table, every, tuple(sources.values()), tuple(notes if shared else ()))
 
     def __repr__(self) -> str:
         return (
@@ -110,6 +124,15 @@ class Dataset:
             f"{len(self.recordings)} recordings, {self.recordings.patient.nunique()} patients, "
             f"{len(self.events)} events>"
         )
+
+
+def plain_ids(patients: pd.Series) -> pd.Series:
+    """Without what typing and spreadsheets change: case, and the zeros of 007 and 7.0."""
+    return (
+        patients.astype("string")
+        .str.lower()
+        .str.replace(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", regex=True)
+    )
 
 
 def sound_label(*, crackle: bool, wheeze: bool) -> str:
@@ -121,7 +144,7 @@ def findings_in(label: str) -> dict[str, bool]:
     """The findings that a lower-case label names. Rhonchi and stridor count as wheezes."""
     affirmed = re.sub(r"\b(no|non|not|without)\b.*", "", label)
     return {
-        "crackle": bool(re.search("crackle|crep|both", affirmed)),
+        "crackle": bool(re.search(r"crackle|crep|\brales?\b|both", affirmed)),
         "wheeze": bool(re.search("wheez|rhonch|stridor|both", affirmed)),
     }
 

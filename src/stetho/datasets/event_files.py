@@ -1,6 +1,5 @@
 """A recording's annotated events, from an Audacity label track or a table."""
 
-import re
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +10,6 @@ from stetho.errors import InputError
 
 _COLUMNS = ["start", "end", "label"]
 _ALIASES = {"start_s": "start", "end_s": "end", "onset": "start", "offset": "end", "stop": "end"}
-_AUDACITY_ROW = re.compile(r"\s*(-?[\d.,]+)\s+(-?[\d.,]+)(?:\s+(.*))?")
 
 
 def read_events(path: Path) -> pd.DataFrame:
@@ -21,6 +19,8 @@ def read_events(path: Path) -> pd.DataFrame:
     start, end = (table.column(name, to_number, required=True) for name in ("start", "end"))
     if (wrong := (end < start) | (start < 0)).any():
         raise table.error(wrong.idxmax(), "an event must start at 0 or later, and end after that.")
+    # A point label marks a moment, about as long as a crackle.
+    end = end.mask(end == start, start + 0.01)
     labels = table.column("label", to_label, required=True)
     findings = pd.DataFrame([findings_in(label) for label in labels], labels.index)
     return findings.assign(start_s=start, end_s=end, label=labels, cycle=False)
@@ -32,9 +32,9 @@ def _label_track(path: Path) -> Table:
         # After a backslash, Audacity writes the frequencies of a spectral selection.
         if not line.strip() or line.startswith("\\"):
             continue
-        if not (match := _AUDACITY_ROW.fullmatch(line)):
+        if len(cells := line.split(maxsplit=2)) < 3:
             raise InputError(
                 f"{path}, row {number}: expected start, end and label, as Audacity exports them."
             )
-        rows[number] = [cell.strip() for cell in match.groups("")]
+        rows[number] = [cell.strip().strip('"') for cell in cells]
     return Table(path, pd.DataFrame(list(rows.values()), list(rows), _COLUMNS, dtype=object))

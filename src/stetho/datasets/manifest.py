@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
-from stetho.datasets.dataset import Dataset, Row, Source, findings_in, sound_label
+from stetho.datasets.dataset import Dataset, Row, Source, findings_in, plain_ids, sound_label
 from stetho.datasets.event_files import read_events
 from stetho.datasets.tables import Table, read_table, to_label, to_number, to_yes_no
 from stetho.errors import InputError
@@ -23,9 +23,9 @@ _SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
 _SPLITS = {"training": "train", "testing": "test"} | dict.fromkeys(
     ["val", "valid", "dev"], "validation"
 )
-_QUIET_LABELS = {"normal", "none"}
-_SOUND_LABEL = re.compile(
-    r"both|((fine |coarse )?crackles?|wheez(e|es|ing)|rhonchi|stridor|and|[ +&,])+"
+_PLAIN_LABEL = re.compile(
+    r"normal|none|both|breath|inspiration|expiration"
+    r"|((fine |coarse )?(crackles?|rales)|wheez(e|es|ing)|rhonchi|stridor|and|[ +&,])+"
 )
 
 
@@ -39,7 +39,7 @@ def read_manifest(path: Path) -> Dataset:
         **dict.fromkeys(["events", "flow"], locate),
         "age": _to_age,
         "sex": lambda text: _SEXES.get(text.lower(), to_label(text)),
-        "split": lambda text: _SPLITS.get(to_label(text), to_label(text)),
+        "split": _to_split,
     }
     paths = table.column("path", locate, required=True)
     if (repeated := paths.duplicated()).any():
@@ -67,15 +67,15 @@ def read_manifest(path: Path) -> Dataset:
 
 def _with_findings(row: dict[str, object], events: pd.DataFrame | None) -> Row:
     """Fill in crackle, wheeze and label from each other, where they plainly name sounds."""
-    label = str(row["label"])
-    implied = {}
-    if events is not None:
-        implied = {
-            name: bool(name in events and events[name].any()) for name in ("crackle", "wheeze")
-        }
-    elif row["label"] and (label in _QUIET_LABELS or _SOUND_LABEL.fullmatch(label)):
-        implied = findings_in(label)
-    row |= {name: found for name, found in implied.items() if row[name] is None}
+    labels = [] if events is None else list(events.label)
+    plain = [label for label in labels if _PLAIN_LABEL.fullmatch(label)]
+    # An event that is not understood, such as a "W", may well be the sound in question.
+    complete = events is not None and plain == labels
+    if isinstance(row["label"], str) and _PLAIN_LABEL.fullmatch(row["label"]):
+        labels, complete = [*labels, row["label"]], True
+    for name in "crackle", "wheeze":
+        found = any(findings_in(label)[name] for label in labels)
+        row[name] = found if row[name] is None and (found or complete) else row[name]
     if row["label"] is None and None not in (row["crackle"], row["wheeze"]):
         row["label"] = sound_label(crackle=bool(row["crackle"]), wheeze=bool(row["wheeze"]))
     return row
@@ -85,8 +85,8 @@ def _patients(table: Table) -> pd.Series:
     """The ids as first written: one patient spelled in two ways would land in two folds."""
     written = table.column("patient", required=True)
     ids = written.groupby(written.map(to_label)).transform("first")
-    # A spreadsheet turns 007 into 7 and 7.0, but they could also be two patients.
-    plain = ids.drop_duplicates().str.replace(r"^0*(\d+?)(?:[.,]0+)?$", r"\1", regex=True)
+    # A spreadsheet turns 007 into 7, but they could also be two patients.
+    plain = plain_ids(ids.drop_duplicates())
     if (clash := plain.duplicated()).any():
         row = plain.index[clash][0]
         first = plain.index[plain == plain[row]][0]
@@ -96,6 +96,13 @@ def _patients(table: Table) -> pd.Series:
             "Write them alike if so, and unmistakably apart if not.",
         )
     return ids
+
+
+def _to_split(text: str) -> str:
+    split = _SPLITS.get(to_label(text), to_label(text))
+    if split not in ("train", "validation") and not split.startswith("test"):
+        raise ValueError(f"must be train, validation or test, not {text!r}.")
+    return split
 
 
 def _to_age(text: str) -> float:

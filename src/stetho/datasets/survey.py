@@ -17,6 +17,12 @@ def survey(dataset: Dataset, *, jobs: int | None = None) -> Dataset:
     rows = progress(run_jobs(_measure, list(table.path), jobs=jobs), "Reading", total=len(table))
     types = {"digest": "string", "duration_s": "float64", "unreadable": "string"}
     found = pd.DataFrame(list(rows), table.index, list(types)).astype(types)
+    # An annotation may run a little past the end, but not twice as far.
+    ends = dataset.events.groupby("recording").end_s.max()
+    if (late := table.recording.map(ends) > 2 * found.duration_s + 1).any():
+        raise InputError(
+            f"{table.path[late].iloc[0]}: its events go far past its end. Give times in seconds."
+        )
     return replace(dataset, recordings=table.assign(**{name: found[name] for name in types}))
 
 

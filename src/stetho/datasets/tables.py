@@ -8,6 +8,7 @@ import unicodedata
 import zipfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -60,19 +61,18 @@ def read_table(
 
     Column names come in lower case, with underscores for spaces and hyphens.
     """
+    found = []
     for rows in _readings(path):
-        for number, cells in rows:
-            names = [to_header(cell) for cell in cells]
-            if aliases:
-                names = [
-                    name if aliases.get(name) in names else aliases.get(name, name)
-                    for name in names
-                ]
+        for number, cells in islice(rows, _ROWS_ABOVE_HEADER):
+            names = _renamed(list(map(to_header, cells)), aliases or {})
             if set(required) <= set(names):
-                return _below(path, number, names, rows)
-            if number > _ROWS_ABOVE_HEADER:
+                found.append(_below(path, number, names, rows))
                 break
-    raise InputError(f"{path}: no row names the columns {' and '.join(required)}.")
+    if not found:
+        raise InputError(f"{path}: no row names the columns {' and '.join(required)}.")
+    if len(found) > 1:
+        raise InputError(f"{path}: {len(found)} sheets hold such a table. Put it all on one.")
+    return found[0]
 
 
 def read_text(path: Path) -> str:
@@ -88,8 +88,10 @@ def read_text(path: Path) -> str:
 
 
 def to_label(text: str) -> str:
-    """One spelling for any case and spacing."""
-    return " ".join(unicodedata.normalize("NFC", text).split()).lower()
+    """One spelling for any case and spacing, and for 1 and 1.0."""
+    return re.sub(
+        r"^(\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFKC", text).split()).lower()
+    )
 
 
 def to_header(text: str) -> str:
@@ -106,7 +108,7 @@ def find_column(table: pd.DataFrame, name: str) -> str:
 def to_number(text: str) -> float:
     """Read a number with a decimal point or comma. No value here is large enough to be grouped."""
     try:
-        number = float(text.replace(",", "."))
+        number = float(to_label(text).replace(",", "."))
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
@@ -118,6 +120,10 @@ def to_yes_no(text: str) -> bool:
     if text.lower() not in _YES | _NO:
         raise ValueError(f"must be yes or no, not {text!r}.")
     return text.lower() in _YES
+
+
+def _renamed(names: list[str], aliases: Mapping[str, str]) -> list[str]:
+    return [name if aliases.get(name) in names else aliases.get(name, name) for name in names]
 
 
 def _readings(path: Path) -> Iterator[Rows]:

@@ -32,6 +32,8 @@ class Count(Settings):
 class Audit(Count):
     classes: dict[str, dict[str, Count]]
     """For each target column, each class's size."""
+    checked: tuple[str, ...]
+    """The columns that were tried as confounds."""
     findings: tuple[Finding, ...]
 
 
@@ -44,14 +46,23 @@ def audit_recordings(recordings: pd.DataFrame, target: str | None = None) -> Aud
         column: {str(name): _count(own) for name, own in recordings.groupby(column)}
         for column in targets
     }
+    suspects = {column: _suspects(readable.dropna(subset=column), column) for column in targets}
+    checked = tuple(dict.fromkeys(name for names in suspects.values() for name in names))
     findings = [
         *(Finding(kind="unreadable", message=text) for text in recordings.unreadable.dropna()),
-        *(finding for column in targets for finding in _confounds(readable, column)),
+        *(
+            finding
+            for column, names in suspects.items()
+            if names
+            for finding in _confounds(readable, column, names)
+        ),
         *_patients_in_two_splits(recordings),
         *_small_classes(classes),
         *_duplicates(readable, targets),
     ]
-    return Audit(**dict(_count(recordings)), classes=classes, findings=tuple(findings))
+    return Audit(
+        **dict(_count(recordings)), classes=classes, checked=checked, findings=tuple(findings)
+    )
 
 
 def _count(recordings: pd.DataFrame) -> Count:
@@ -98,20 +109,22 @@ def _patients_in_two_splits(recordings: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(kind="patient_in_two_splits", message=message, patients=patients)
 
 
-def _confounds(recordings: pd.DataFrame, target: str) -> Iterator[Finding]:
+def _suspects(recordings: pd.DataFrame, target: str) -> list[str]:
+    if recordings[target].nunique() < 2 or recordings.patient.nunique() < 8:
+        return []
+    return [c for c in _SUSPECTS if c != target and c in recordings and recordings[c].nunique() > 1]
+
+
+def _confounds(recordings: pd.DataFrame, target: str, suspects: list[str]) -> Iterator[Finding]:
     """Predict the target from each suspect alone, on unseen patients."""
     known = recordings.dropna(subset=target).reset_index(drop=True)
     samples = known.assign(label=known[target].astype(str))
     classes = sorted(set(samples.label))
     # Copies are reported on their own; here they need not tie their patients together.
     samples = samples.assign(digest=samples.recording)
-    if len(classes) < 2 or samples.patient.nunique() < 8:
-        return
     folds = make_folds(samples, "patient", Splitting(validation=0))
     weights = 1 / samples.groupby("patient").label.transform("size").to_numpy(float)[None]
-    for column in _SUSPECTS:
-        if column == target or column not in samples or samples[column].nunique() < 2:
-            continue
+    for column in suspects:
         guesses = guess(samples, [column], folds, classes).sort_index()
         found = {}
         for name in classes[-1:] if len(classes) == 2 else classes:

@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder, SplineTransformer
 from stetho.arrays import Floats
 from stetho.evaluation.estimate import Estimate
 from stetho.evaluation.intervals import estimates
-from stetho.evaluation.predictions import classes_of, with_probabilities
+from stetho.evaluation.predictions import FEWEST_PATIENTS, classes_of, with_probabilities
 from stetho.evaluation.protocols import Fold
 from stetho.evaluation.scores import resample
 from stetho.settings import Settings
@@ -24,9 +24,9 @@ class Baseline(Settings):
     informed: bool
     """False if the data lacks its columns, or they never vary: it is then the majority class."""
     margin: Estimate
-    """The model's balanced accuracy minus the baseline's, paired over patients."""
+    """The model's balanced accuracy minus the baseline's, or chance if higher."""
     beaten: bool
-    """Whether the margin's whole interval is above 0."""
+    """Whether the margin's whole interval is above 0, with enough patients to tell."""
 
 
 def score_baselines(
@@ -42,12 +42,14 @@ def score_baselines(
     for name, columns in BASELINES.items():
         guesses = guess(samples, columns, folds, classes).loc[predictions.index].to_numpy()
         own = resample(with_probabilities(predictions, guesses, classes))
-        (margin,) = estimates({"": model - own["balanced_accuracy"]}).values()
+        # Cross-validation can push a useless baseline far under chance, which is no bar to clear.
+        bar = np.maximum(own["balanced_accuracy"], 1 / predictions.label.nunique())
+        (margin,) = estimates({"": model - bar}).values()
         baselines[name] = Baseline(
             metrics=estimates({metric: own[metric] for metric in _SHOWN}),
             informed=not columns or bool(_varying(samples, columns)),
             margin=margin,
-            beaten=margin.low > 0,
+            beaten=margin.low > 0 and predictions.patient.nunique() >= FEWEST_PATIENTS,
         )
     return baselines
 

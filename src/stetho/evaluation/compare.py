@@ -9,7 +9,7 @@ from scipy import stats
 from stetho.errors import InputError, UsageError
 from stetho.evaluation.estimate import Estimate
 from stetho.evaluation.intervals import estimates
-from stetho.evaluation.predictions import by_level
+from stetho.evaluation.predictions import by_level, warnings_for
 from stetho.evaluation.scores import resample, score_each
 from stetho.settings import Settings
 
@@ -36,6 +36,7 @@ class Difference(Settings):
 
 
 class Comparison(Settings):
+    warnings: tuple[str, ...]
     differences: tuple[Difference, ...]
 
 
@@ -43,7 +44,10 @@ def compare_runs(runs: Sequence[tuple[str, pd.DataFrame]]) -> Comparison:
     """Compare each named predictions table with the first."""
     if len(runs) < 2:
         raise UsageError("Give at least two runs to compare.")
-    return Comparison(differences=tuple(_difference(*run, *runs[0]) for run in runs[1:]))
+    return Comparison(
+        warnings=tuple(f"{name}: {text}" for name, table in runs for text in warnings_for(table)),
+        differences=tuple(_difference(*run, *runs[0]) for run in runs[1:]),
+    )
 
 
 def _difference(name: str, table: pd.DataFrame, reference: str, other: pd.DataFrame) -> Difference:

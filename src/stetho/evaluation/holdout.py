@@ -2,12 +2,9 @@
 
 import pandas as pd
 
-from stetho.datasets.tables import find_column
 from stetho.errors import InputError
-from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION, link, set_aside
-from stetho.evaluation.protocols import SHARED_BY_DESIGN, Splitting
-
-LEFT_OUT = "left out"
+from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION, set_aside
+from stetho.evaluation.protocols import LEFT_OUT, Splitting, reconcile
 
 
 def hold_out(recordings: pd.DataFrame, kinds: pd.DataFrame, settings: Splitting) -> pd.Series:
@@ -17,14 +14,9 @@ def hold_out(recordings: pd.DataFrame, kinds: pd.DataFrame, settings: Splitting)
     official split gives the share `test` of its patients. Copies of one recording that disagree
     on its label are left out, as is any training copy of a test recording.
     """
-    together = recordings[find_column(recordings, settings.group)]
-    groups = link(recordings.patient, recordings.digest, together)
-    split = recordings.split.fillna(TRAIN)
+    groups, split = reconcile(recordings, settings)
     official = split.str.startswith(TEST)
-    parts = split.where(official, TRAIN)
-    parts[~official & groups.isin(groups[split == VALIDATION])] = VALIDATION
-    parts[~official & groups.isin(groups[official & (split != SHARED_BY_DESIGN)])] = LEFT_OUT
-    parts[~official & recordings.digest.isin(recordings.digest[official])] = LEFT_OUT
+    parts = split.replace("", TRAIN)
     parts[~official & (recordings.groupby("digest").label.transform("nunique") > 1)] = LEFT_OUT
 
     # A patient in two datasets is dealt with the first.

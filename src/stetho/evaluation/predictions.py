@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from stetho.arrays import Floats
-from stetho.datasets.tables import Table, read_table, to_header, to_label, to_number
+from stetho.datasets.tables import Table, read_table, to_header, to_label, to_number, to_yes_no
 from stetho.errors import InputError
+
+FEWEST_PATIENTS = 6
 
 _ALIASES = {
     **dict.fromkeys(["patient_id", "subject"], "patient"),
@@ -25,6 +27,18 @@ _ALIASES = {
 def classes_of(predictions: pd.DataFrame) -> list[str]:
     scored = [column[2:] for column in predictions.columns if column.startswith("p_")]
     return scored or sorted({*predictions.label, *predictions.prediction})
+
+
+def warnings_for(predictions: pd.DataFrame) -> tuple[str, ...]:
+    """What the table itself shows to be wrong with its scores."""
+    warnings = []
+    if "shares_patients" in predictions and predictions.shares_patients.any():
+        warnings.append(
+            "This split shares patients between training and test, so it overstates results."
+        )
+    if (count := predictions.patient.nunique()) < FEWEST_PATIENTS:
+        warnings.append(f"Intervals over so few patients ({count}) are too narrow to trust.")
+    return tuple(warnings)
 
 
 def probabilities_of(predictions: pd.DataFrame) -> Floats | None:
@@ -53,7 +67,7 @@ def by_level(predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
     for level in "recording", "patient":
         if level not in table:
             continue
-        units = table.groupby(["seed", level], sort=False)
+        units = table.groupby(list({"seed", "patient", level}), sort=False)
         if units.label.nunique().max() > 1:
             break
         if units.ngroups < len(table):
@@ -85,6 +99,9 @@ def read_predictions(path: Path) -> pd.DataFrame:
     for name, parse in ("recording", str), ("start_s", to_number), ("end_s", to_number):
         if name in table.cells:
             read[name] = table.column(name, parse, required=True)
+    # Folds that part a patient's samples have trained on that patient.
+    parted = read.groupby(["seed", "patient"]).fold.nunique().max() > 1
+    read["shares_patients"] = bool(parted or table.column("shares_patients", to_yes_no).any())
     decided = None
     if "prediction" in table.cells:
         decided = table.column("prediction", to_label, required=True)
@@ -93,6 +110,12 @@ def read_predictions(path: Path) -> pd.DataFrame:
         read = with_probabilities(read, np.array(list(scores.values())).T, list(scores))
     elif decided is None:
         raise InputError(f"{table.path}: it needs a prediction column, or p_CLASS for each class.")
+    elif (strange := ~decided.isin(read.label)).mean() > 0.5:
+        raise table.error(
+            strange.idxmax(),
+            f"the prediction {decided[strange].iloc[0]!r}, like most, is none of the labels. "
+            "Write both alike, and put probabilities in columns named p_CLASS.",
+        )
     return read if decided is None else read.assign(prediction=decided)
 
 

@@ -15,6 +15,7 @@ from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION, deal, kinds_of, l
 from stetho.settings import Settings
 
 PROTOCOLS = ("patient", "official", "cross-dataset", "cross-device", "paper")
+LEFT_OUT = "left out"
 SHARED_BY_DESIGN = "test-intra"
 """SPRSound's test set of new recordings from training patients."""
 
@@ -60,14 +61,47 @@ def check_protocol(name: str) -> str:
     return name
 
 
-def make_folds(samples: pd.DataFrame, protocol: str, settings: Splitting) -> list[Fold]:
-    """Split samples, numbered from 0, whose table has the columns of their surveyed recordings."""
-    groups, kinds = _groups(samples, protocol, settings), kinds_of(samples.label)
+def reconcile(recordings: pd.DataFrame, settings: Splitting) -> tuple[pd.Series, pd.Series]:
+    """Each surveyed recording's group, which no split may part, and its official split.
+
+    A test patient's other recordings, and other copies of test audio, become `LEFT_OUT`.
+    """
+    together = recordings[find_column(recordings, settings.group)]
+    groups = link(recordings.patient, recordings.digest, together)
+    split = recordings.split.fillna("")
+    tested = split.str.startswith(TEST).astype(bool)
+    barred = groups.isin(groups[tested & (split != SHARED_BY_DESIGN)])
+    barred |= recordings.digest.isin(recordings.digest[tested])
+    split = split.mask(~tested & groups.isin(groups[split == VALIDATION]), VALIDATION)
+    return groups, split.mask(~tested & barred, LEFT_OUT)
+
+
+def make_folds(
+    samples: pd.DataFrame,
+    protocol: str,
+    settings: Splitting,
+    recordings: pd.DataFrame | None = None,
+) -> list[Fold]:
+    """Split samples, numbered from 0, whose table has the columns of their surveyed recordings.
+
+    Give all `recordings` if some have no sample: they still tie patients to others or to a test.
+    """
+    known = samples if recordings is None else recordings
+    groups, split = (
+        samples.recording.map(x.groupby(known.recording).first())
+        for x in reconcile(known, settings)
+    )
+    samples, kinds = samples.assign(split=split), kinds_of(samples.label)
+    if protocol == "paper":
+        by_segment = settings.paper_unit == "segment"
+        groups = (
+            samples.digest + "@" + samples.start_s.astype(str) if by_segment else samples.digest
+        )
     folds = []
     for repeat in range(settings.repeats):
         seed = settings.seed + repeat
         for name, test, rest in _test_sets(samples, groups, kinds, protocol, settings, seed):
-            given = groups[rest].isin(groups[rest & samples.split.isin([VALIDATION])])
+            given = split[rest].isin([VALIDATION])
             if protocol == "official" and given.any():
                 parts = given.map({True: VALIDATION, False: TRAIN})
             else:
@@ -100,14 +134,6 @@ def shares_patients(samples: pd.DataFrame, folds: list[Fold]) -> bool:
     return any(patient[f.test].isin(patient[np.r_[f.train, f.validation]]).any() for f in folds)
 
 
-def _groups(samples: pd.DataFrame, protocol: str, settings: Splitting) -> pd.Series:
-    if protocol == "paper" and settings.paper_unit == "segment":
-        return samples.digest + "@" + samples.start_s.astype(str)
-    if protocol == "paper":
-        return samples.digest
-    return link(samples.patient, samples.digest, samples[find_column(samples, settings.group)])
-
-
 def _test_sets(
     samples: pd.DataFrame,
     groups: pd.Series,
@@ -118,15 +144,14 @@ def _test_sets(
 ) -> Iterator[tuple[str, pd.Series, pd.Series]]:
     """Each fold's name, its test samples, and the samples that it may learn from."""
     if protocol == "official":
-        yield _official(samples, groups, settings)
+        yield _official(samples.split, settings)
         return
     if protocol.startswith("cross-"):
         parts = samples[column := protocol.removeprefix("cross-")]
         if parts.isna().any() or parts.nunique() < 2:
             raise InputError(
                 f"The {protocol} protocol needs two or more {column}s, and each recording's. "
-                f"The data has {parts.nunique()}, and {samples.recording[parts.isna()].nunique()} "
-                "recordings without one."
+                f"Found: {', '.join(parts.fillna('(missing)').unique())}."
             )
     elif settings.holdout:
         parts = set_aside(groups, kinds, {TEST: settings.holdout}, seed).where(lambda p: p == TEST)
@@ -142,17 +167,15 @@ def _test_sets(
         yield name, test, ~groups.isin(groups[test])
 
 
-def _official(
-    samples: pd.DataFrame, groups: pd.Series, settings: Splitting
-) -> tuple[str, pd.Series, pd.Series]:
-    split = samples.split.fillna("")
-    unseen = split.str.startswith(TEST).astype(bool) & ~split.isin([SHARED_BY_DESIGN])
-    test = split.isin(settings.test_sets) if settings.test_sets else unseen
+def _official(split: pd.Series, settings: Splitting) -> tuple[str, pd.Series, pd.Series]:
+    if unknown := set(settings.test_sets) - set(split):
+        raise UsageError(f"protocol.test_sets: the data has no split {min(unknown)!r}.")
+    unseen = [name for name in set(split) - {SHARED_BY_DESIGN} if name.startswith(TEST)]
+    test = split.isin(settings.test_sets or unseen)
     rest = split.isin([TRAIN, VALIDATION]) & ~test
-    rest &= ~groups.isin(groups[unseen]) & ~samples.digest.isin(samples.digest[test])
     if not (test.any() and rest.any()):
         raise InputError(
             "The official protocol needs a split with separate train and test patients. "
-            f"The data's splits are: {', '.join(sorted(set(split) - {''})) or 'none'}."
+            f"The data's splits are: {', '.join(sorted(set(split) - {'', LEFT_OUT})) or 'none'}."
         )
     return TEST, test, rest

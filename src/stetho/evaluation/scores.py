@@ -1,6 +1,7 @@
 """The metrics of a predictions table."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,15 @@ from stetho.arrays import Floats
 from stetho.evaluation import metrics
 from stetho.evaluation.estimate import Estimate
 from stetho.evaluation.intervals import bootstrap, estimates
-from stetho.evaluation.predictions import by_level, classes_of, probabilities_of
+from stetho.evaluation.predictions import by_level, classes_of, probabilities_of, warnings_for
 from stetho.settings import Settings
 
+ClassMetric = Literal["precision", "sensitivity", "specificity", "f1", "npv", "auroc"]
+Metric = Literal[
+    "accuracy", "balanced_accuracy", "kappa", "auroc", "brier",
+    "macro_precision", "macro_sensitivity", "macro_specificity", "macro_f1", "macro_npv",
+    "calibration_error", "calibration_slope", "icbhi_score", "sprsound_score",
+]  # fmt: skip
 Measure = Callable[[Floats], dict[str, Floats]]
 
 _REFERENCE_CLASSES = ("normal", "healthy")
@@ -38,6 +45,8 @@ class LevelledScores(Scores):
     """The segments' scores, and under `levels` also the recordings' and the patients'."""
 
     levels: dict[str, Scores]
+    warnings: tuple[str, ...]
+    """What a reader must know before any number."""
 
 
 def score_levels(predictions: pd.DataFrame) -> LevelledScores:
@@ -45,7 +54,9 @@ def score_levels(predictions: pd.DataFrame) -> LevelledScores:
     # Where each recording is one segment, two levels are the same table.
     scored = {key: score(table) for key, table in {id(t): t for t in tables.values()}.items()}
     levels = {level: scored[id(table)] for level, table in tables.items()}
-    return LevelledScores(**dict(levels["segment"]), levels=levels)
+    return LevelledScores(
+        **dict(levels["segment"]), levels=levels, warnings=warnings_for(predictions)
+    )
 
 
 def score(predictions: pd.DataFrame) -> Scores:

@@ -13,11 +13,12 @@ from stetho.evaluation.protocols import Splitting, make_folds
 from stetho.experiments.results import Run, Setup
 from stetho.experiments.summarise import describe_data, summarise
 from stetho.pipeline.predictor import FramePredictor, WindowPredictor
-from stetho.pipeline.saved import Description, read_training_audio
+from stetho.pipeline.saved import Description, HeldOut, read_training_audio
 from stetho.training.classifier.matrix import feature_matrix
 from stetho.training.detector.predict import analyzed, labelled_recordings, predictions_of, usable
+from stetho.training.detector.score import score
 from stetho.training.samples import Exclusions, labelled_windows, readable
-from stetho.training.train import library_versions
+from stetho.training.train import library_versions, masked
 
 EXTERNAL = "external"
 
@@ -42,9 +43,11 @@ def run_model(
     """`dataset` must be surveyed. The baselines are cross-validated on the same samples."""
     exclusions = Exclusions()
     recordings = _unseen(readable(dataset, exclusions), predictor.description, folder, exclusions)
+    card: tuple[HeldOut, ...] = ()
     if isinstance(predictor, FramePredictor):
-        labelled = labelled_recordings(recordings, exclusions)
-        samples = predictions_of(analyzed(labelled, predictor, jobs), exclusions)
+        heard = analyzed(labelled_recordings(recordings, exclusions), predictor, jobs)
+        samples = predictions_of(heard, exclusions)
+        card = score(heard.assign(part=heard.split.fillna("all")), dataset.events)
     else:
         samples = _classify(predictor, recordings, dataset.events, exclusions, jobs)
     samples = samples.reset_index(drop=True)
@@ -64,6 +67,12 @@ def run_model(
     parts = samples[["recording", "start_s", "end_s", "patient", "label"]].assign(
         seed0_fold_external="test"
     )
+    # Two cohorts may well both count their patients from 1, so a match proves nothing.
+    ids = {patient for data in predictor.description.data for patient in data.seen_patients}
+    alike = samples.patient[masked(samples.patient).isin(ids)].nunique()
+    doubt = f"{alike} patients have the id of a training patient. Remove any who are the same."
+    warnings = (*[doubt] * bool(alike), *results.warnings)
+    results = results.model_copy(update={"detector": card, "warnings": warnings})
     return Run(results, table, parts, pd.DataFrame(), pd.DataFrame(), None)
 
 

@@ -10,6 +10,7 @@ from stetho.arrays import Floats
 from stetho.evaluation.baselines import Baseline
 from stetho.evaluation.estimate import Estimate
 from stetho.evaluation.scores import LevelledScores, Scores, Spread
+from stetho.pipeline.saved import HeldOut
 from stetho.settings import Settings
 
 FORMAT_VERSION = 1
@@ -26,6 +27,7 @@ class Setup(Settings):
     model_version: str | None = None
     data: tuple[str, ...]
     data_hash: str
+    notes: tuple[str, ...]
     versions: dict[str, str]
 
 
@@ -65,12 +67,12 @@ class FoldScores(Settings):
 class Results(LevelledScores):
     format_version: int = FORMAT_VERSION
     setup: Setup
-    warnings: tuple[str, ...]
-    """What a reader must know before any number."""
     shares_patients: bool
     baselines: dict[str, Baseline]
     findings: dict[str, Scores]
     """For the detector: crackles, wheezes and either, each as a two-class problem."""
+    detector: tuple[HeldOut, ...] = ()
+    """For a finished detector: its model card's figures, on this data."""
     folds: tuple[FoldScores, ...]
     over_folds: dict[str, Spread]
     subgroups: tuple[Subgroup, ...]
@@ -87,7 +89,7 @@ class Run:
     """Each sample's part in each fold."""
     curves: pd.DataFrame
     gain: pd.DataFrame
-    """Each named feature's gain, in a column for each fold; empty for a network."""
+    """Each named feature's gain, in a column for each fold; empty unless they were ranked."""
     embedding: tuple[pd.Series, Floats] | None
     """The labels and features of a random subset of the samples."""
     folder: Path | None = None

@@ -46,8 +46,10 @@ def run_recipe(
     exclusions = Exclusions()
     method = bind(recipe, dataset, exclusions, jobs)
     samples = method.samples
-    folds = make_folds(samples, setup.protocol, recipe.protocol)
+    folds = make_folds(samples, setup.protocol, recipe.protocol, dataset.recordings)
     check_classes(samples, folds, setup.protocol)
+    for fold in folds:
+        method.check(fold.validation)
     shown = np.sort(np.random.default_rng(0).permutation(len(samples))[:_EMBEDDED_SAMPLES])
     # This also computes the features, once, before the folds run side by side.
     vectors = method.embedding(shown)

@@ -1,6 +1,6 @@
 """Studies: the variations of a recipe that give a paper's tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field, model_validator
 
 from stetho.datasets.dataset import Dataset
+from stetho.evaluation.scores import ClassMetric, Metric
 from stetho.experiments.results import Setup
 from stetho.experiments.runner import recipe_setup
 from stetho.pipeline.recipe import ClassifierRecipe, DetectorRecipe
@@ -25,10 +26,10 @@ class StudyTable(Settings):
     title: str
     rows: tuple[str, ...]
     """Variations, by name."""
-    metrics: tuple[str, ...] = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "auroc")
-    published: dict[str, dict[str, float]] = Field(default_factory=dict)
+    metrics: tuple[Metric, ...] = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "auroc")
+    published: dict[str, dict[Metric, float]] = Field(default_factory=dict)
     """The paper's figures, by row and metric."""
-    per_class: str | None = None
+    per_class: ClassMetric | None = None
     """A metric to show for each class, in place of `metrics`."""
     per_fold: bool = False
 
@@ -73,10 +74,10 @@ def plan_study(name: str, *, profile: str, overrides: Mapping[str, object]) -> P
     return Plan(Path(name).stem, study, profile, recipes)
 
 
-def setups_of(plan: Plan, dataset: Dataset, protocols: Sequence[str]) -> list[Setup]:
-    """One for each run. Its name is the variation's."""
+def setups_of(plan: Plan, datasets: Mapping[str, Dataset]) -> list[Setup]:
+    """One for each run, given each protocol's data. Its name is the variation's."""
     return [
         recipe_setup(recipe, dataset, name=name, protocol=protocol, profile=plan.profile)
         for name, recipe in plan.recipes.items()
-        for protocol in protocols
+        for protocol, dataset in datasets.items()
     ]

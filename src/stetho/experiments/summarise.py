@@ -14,7 +14,7 @@ from stetho.evaluation.protocols import Fold
 from stetho.evaluation.scores import resample, score, score_each, score_levels, spread
 from stetho.experiments.results import CohortRow, FoldScores, LeftOut, Results, Setup, Subgroup
 from stetho.training.detector.predict import by_finding
-from stetho.training.samples import UNREADABLE, Exclusions
+from stetho.training.samples import DOWNSAMPLED, UNREADABLE, Exclusions
 
 BASELINE_TITLES = {
     "majority": "majority class",
@@ -64,11 +64,14 @@ def summarise(
     columns = dict.fromkeys(
         [*_KEPT, *predictions.filter(regex="^p_"), *_SUBGROUPS, "site", *by, "path"]
     )
-    table = predictions[list(columns)].reset_index(drop=True)
+    table = (
+        predictions[list(columns)].reset_index(drop=True).assign(shares_patients=shares_patients)
+    )
+    scores = score_levels(table)
+    warnings = (*_warnings(setup, baselines, exclusions), *scores.warnings)
     results = Results(
-        **dict(score_levels(table)),
+        **dict(scores.model_copy(update={"warnings": warnings})),
         setup=setup,
-        warnings=tuple(_warnings(setup, baselines, shares_patients, exclusions)),
         shares_patients=shares_patients,
         baselines=baselines,
         findings={name: score(own) for name, own in by_finding(table).items()},
@@ -102,20 +105,26 @@ def describe_data(dataset: Dataset) -> dict[str, object]:
         dataset.recordings.drop(columns=paths, errors="ignore").to_csv(),
         dataset.events.to_csv(),
     )
-    return {"data": tuple(titles), "data_hash": fingerprint(*content)}
+    return {"data": tuple(titles), "data_hash": fingerprint(*content), "notes": dataset.notes}
 
 
 def _warnings(
-    setup: Setup, baselines: dict[str, Baseline], shares_patients: bool, exclusions: Exclusions
+    setup: Setup, baselines: dict[str, Baseline], exclusions: Exclusions
 ) -> Iterator[str]:
     for name, baseline in baselines.items():
-        if baseline.informed and not baseline.beaten:
+        rival = f"the {BASELINE_TITLES[name]} baseline"
+        if baseline.beaten or not baseline.informed:
+            continue
+        if baseline.margin.low > 0:
+            yield f"Too few patients to tell whether the model beats {rival}."
+        else:
             yield (
-                f"The model does not beat the {BASELINE_TITLES[name]} baseline: its balanced "
-                f"accuracy differs from it by {baseline.margin:+.3f}."
+                f"The model does not beat {rival}: its balanced "
+                f"accuracy has a margin of {baseline.margin:+.3f}."
             )
-    if shares_patients:
-        yield "This split has patients in both training and test, so it overstates results."
+    yield from setup.notes
+    if any(why.endswith(DOWNSAMPLED) for _, why in exclusions.counts):
+        yield "A class was downsampled, so accuracy, precision and calibration are not a clinic's."
     if unreadable := exclusions.counts["recordings", UNREADABLE]:
         yield f"{unreadable} unreadable files are left out. `stetho audit` names them."
     if setup.profile == "smoke":

@@ -64,7 +64,7 @@ class DataUse(Settings):
     training_patients: int
     training_recordings: int
     seen_patients: tuple[str, ...]
-    """Of a public dataset, the training and validation patients. A cohort's ids stay private."""
+    """The training and validation patients: a public dataset's ids, or hashes of a cohort's."""
 
 
 class Description(Settings):
@@ -148,7 +148,9 @@ def read_model(folder: Path) -> tuple[DetectorDescription | ClassifierDescriptio
     """The description and the network."""
     path = folder / DESCRIPTION
     if not path.is_file():
-        raise InputError(f"{folder}: this is no model folder: it has no {DESCRIPTION}.")
+        raise InputError(
+            f"{folder}: this is no model folder. `stetho train` makes one from a recipe."
+        )
     try:
         content = json.loads(path.read_bytes())
         if (version := content["format_version"]) > FORMAT_VERSION:

@@ -23,7 +23,7 @@ class Windows(Settings):
     rule: Literal["greatest-overlap", "full-cover"] = "greatest-overlap"
     unannotated: str = ""
     """The class of a window that touches no event; by default it is left out."""
-    classes: tuple[str, ...] = ()
+    classes: tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...] = ()
     """The classes to keep; by default, all."""
     downsample: dict[str, PositiveInt] = Field(default_factory=dict)
     """The most windows of each named event class."""

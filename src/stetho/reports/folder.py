@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -13,11 +15,13 @@ from stetho.analysis.batch import Failure
 from stetho.analysis.result import Analysis
 from stetho.audio.labels import format_labels
 from stetho.audio.recording import Audio
+from stetho.errors import UsageError
 from stetho.reports.spreadsheet import write_csv
 from stetho.reports.summary import Entry
 from stetho.storage import write_text
 
 _RECORDING_FILES = ("{}.html", "{}.json", "{}.labels.txt")
+_LONGEST_STEM = 120
 _INDEX_FILES = ("index{}.html", "summary{}.csv")
 
 
@@ -25,14 +29,15 @@ class ReportFolder:
     """Mirrors the inputs' folders, and replaces only an earlier report of the very same input.
 
     Each page carries a fingerprint of its input. Where a name is taken by anything else, in this
-    run or on disk, a number is added to it.
+    run or on disk, or by a file that the user has edited, a number is added to it.
     """
 
     def __init__(
-        self, path: Path, given: Sequence[str], names: Mapping[str, str], *, anonymous: bool
+        self, path: Path, given: Sequence[str], files: Sequence[str], *, anonymous: bool
     ) -> None:
-        """`given` are the paths that the user gave; `names` has each file and what to call it."""
-        files = list(names)
+        """`given` are the paths that the user gave, and `files` those found in them."""
+        if path.is_file():
+            raise UsageError(f"{path}: this is a file. Give a folder.")
         self.path = path
         self.index: Path | None = None
         self._anonymous = anonymous
@@ -42,12 +47,12 @@ class ReportFolder:
             self._source = _hash_paths(given)
             number = self._claim("", _INDEX_FILES, lambda: self._source)
             self.index, self._table = (path / name.format(number) for name in _INDEX_FILES)
-        stems = names.values() if anonymous else _relative_stems(given, files)
+        stems = self._aliases(files) if anonymous else _relative_stems(given, files)
         self._stems = {
             file: self._claim(stem, _RECORDING_FILES, partial(_hash_file, file))
             for file, stem in zip(files, stems, strict=True)
         }
-        self.names = self._stems if anonymous else dict(names)
+        self.names = self._stems if anonymous else {file: file for file in files}
 
     def report(self, file: str) -> Path:
         return self.path / f"{self._stems[file]}.html"
@@ -62,7 +67,7 @@ class ReportFolder:
             json.dumps(shown.to_dict()) + "\n",
             format_labels(analysis.labels()),
         )
-        for name, content in zip(_RECORDING_FILES, contents, strict=True):
+        for name, content in reversed(list(zip(_RECORDING_FILES, contents, strict=True))):
             write_text(self.path / name.format(self._stems[file]), content)
 
     def add(self, outcome: Analysis | Failure) -> None:
@@ -79,40 +84,63 @@ class ReportFolder:
 
         entries, self._entries = self._entries, []
         if self.index:
-            write_text(self.index, index_page(entries, table=self._table.name, source=self._source))
             write_csv(self._table, vars(Entry("", "")), (vars(row).values() for row in entries))
+            write_text(self.index, index_page(entries, table=self._table.name, source=self._source))
+
+    def _aliases(self, files: Sequence[str]) -> list[str]:
+        """A recording keeps the alias that an earlier run gave it, and no other gets that one."""
+        pages = sorted(self.path.glob("recording-*.html"))
+        earlier = {_source_of(page): page.stem for page in pages}
+        used = {page.stem for page in pages}
+        free = (name for number in count(1) if (name := alias(number)) not in used)
+        sources = (_hash_file(file) if earlier else "" for file in files)
+        return [earlier.pop(source, "") or next(free) for source in sources]
 
     def _claim(self, stem: str, patterns: Sequence[str], source: Callable[[], str]) -> str:
-        """The first of `stem`, `stem-2`, ... whose files are free, or stem from `source`."""
+        """The first of `stem`, `stem-2`, ... whose files are free, or may be replaced."""
         for number in count(1):
             candidate = stem if number == 1 else f"{stem}-{number}"
             names = [pattern.format(candidate) for pattern in patterns]
-            if names[0].casefold() in self._taken:
-                continue
-            paths = [self.path / name for name in names]
-            if not any(map(Path.exists, paths)) or _is_page_of(paths[0], source):
+            if names[0].casefold() not in self._taken and _is_free(
+                [self.path / n for n in names], source
+            ):
                 break
         self._taken.add(names[0].casefold())
         return candidate
 
 
+def alias(number: int) -> str:
+    return f"recording-{number:03}"
+
+
 def _relative_stems(given: Sequence[str], files: Sequence[str]) -> list[str]:
     folders = [path if path.is_dir() else path.parent for path in map(Path, given) if path.exists()]
     root = os.path.commonpath([os.path.abspath(folder) for folder in folders or "."])  # noqa: PTH100
-    return [Path(os.path.relpath(file, root)).with_suffix("").as_posix() for file in files]
+    paths = (Path(os.path.relpath(file, root)) for file in files)
+    return [(path.parent / path.stem[:_LONGEST_STEM]).as_posix() for path in paths]
 
 
-def _is_page_of(page: Path, source: Callable[[], str]) -> bool:
-    try:
-        with page.open("rb") as file:
-            return source().encode() in file.read(512)
-    except OSError:
-        return False
+def _is_free(paths: Sequence[Path], source: Callable[[], str]) -> bool:
+    """The page, `paths[0]`, is written last. A file that is newer has been edited since."""
+    page, existing = paths[0], [path for path in paths if path.exists()]
+    if not existing:
+        return True
+    return _source_of(page) == source() and all(
+        path.stat().st_mtime <= page.stat().st_mtime for path in existing
+    )
+
+
+def _source_of(page: Path) -> str | None:
+    with suppress(OSError), page.open("rb") as file:
+        if match := re.search(rb'"stetho-source" content="(\w+)"', file.read(512)):
+            return match[1].decode()
+    return None
 
 
 def _hash_file(path: str) -> str:
-    with Path(path).open("rb") as file:
+    with suppress(OSError), Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return ""
 
 
 def _hash_paths(paths: Sequence[str]) -> str:

@@ -41,6 +41,13 @@ def check_free(folder: Path, setup: Setup) -> None:
         )
 
 
+def check_free_for_study(folder: Path, setups: Sequence[Setup]) -> None:
+    if not (folder / "study.json").is_file():
+        check_free(folder, setups[0].model_copy(update={"name": "study"}))
+    for setup in setups:
+        check_free(folder / setup.protocol / setup.name, setup)
+
+
 def write_run(folder: Path, run: Run) -> None:
     """The numbers and the predictions."""
     write_text(folder / RESULTS, run.results.model_dump_json(indent=1) + "\n")

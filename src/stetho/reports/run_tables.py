@@ -20,14 +20,15 @@ def baseline_table(results: Results) -> Table:
         rows.append(([title], baseline.metrics | {"model's_margin": baseline.margin}))
     note = (
         "Baselines hear no audio, and are scored on the same samples. The margin is the model's "
-        "balanced accuracy minus the baseline's. In brackets: 95% intervals over patients."
+        "balanced accuracy minus the baseline's, or minus chance if that is higher. "
+        "In brackets: 95% intervals over patients."
     )
     return by_row("Beside the baselines", ["model"], rows, [*HEADLINE, "model's_margin"], note)
 
 
-def left_out_table(results: Results) -> Table:
+def left_out_tables(results: Results) -> list[Table]:
     rows = [[each.reason, each.count, each.unit] for each in results.left_out]
-    return Table("Left out", ["reason", "count", "unit"], rows or [["nothing", 0, ""]])
+    return [Table("Left out", ["reason", "count", "unit"], rows)] if rows else []
 
 
 def finding_tables(results: Results) -> list[Table]:
@@ -37,18 +38,21 @@ def finding_tables(results: Results) -> list[Table]:
         for name, own in results.findings.items()
     ]
     names = "auroc", "sensitivity", "specificity", "precision", "npv", "calibration_error"
-    return [by_row("By finding", ["finding"], rows, names)] if rows else []
+    tables = [by_row("By finding", ["finding"], rows, names)] if rows else []
+    if parts := {f"{own.dataset}, {own.part}": own.metrics for own in results.detector}:
+        tables.append(by_metric("As in the model card", parts, "The card defines these figures."))
+    return tables
 
 
 def run_tables(run: Run) -> list[Table]:
     """In the report's order."""
     results = run.results
     tables = [baseline_table(results), *score_tables(results)]
-    tables += [*finding_tables(results), _cohort(results), left_out_table(results)]
+    tables += [*finding_tables(results), _cohort(results), *left_out_tables(results)]
     if results.subgroups:
         keys = ["by", "group", "patients", "segments"]
         rows = (([s.column, s.value, s.patients, s.segments], s.metrics) for s in results.subgroups)
-        tables.append(by_row("By subgroup", keys, rows, note="Each counts only its own classes."))
+        tables.append(by_row("By subgroup", keys, rows))
     if len(results.folds) > 1:
         tables.append(_folds(results))
     if len({fold.seed for fold in results.folds}) > 1:
@@ -132,7 +136,12 @@ def _cohort(results: Results) -> Table:
         "female",
         "male",
     ]
-    return Table("Cohort", [*header, "recordings by device"], rows, "The samples that were scored.")
+    return Table(
+        "Cohort",
+        [*header, "recordings by device"],
+        rows,
+        "The samples that were scored." + " None was left out." * (not results.left_out),
+    )
 
 
 def _folds(results: Results) -> Table:

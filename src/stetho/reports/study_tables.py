@@ -34,7 +34,7 @@ def _rows(
 ) -> Iterator[Row]:
     title = study.variations[name].title
     if name in table.published:
-        yield [title, "published"], table.published[name]
+        yield [title, "published"], {str(key): x for key, x in table.published[name].items()}
     for results in (own[name] for own in runs.values()):
         split = split_title(results)
         if table.per_class:

@@ -20,7 +20,7 @@ class Fit:
     """The columns `step`, `training` and `validation`: the loss as learning went on."""
     weights: bytes | None = None
     gain: pd.Series | None = None
-    """How much each named feature was worth."""
+    """How much each named feature was worth, if they were ranked."""
     chosen: dict[str, float] | None = None
     """The settings that a search chose."""
 
@@ -33,6 +33,10 @@ class Method(Protocol):
     """Yes-or-no columns for each sample, of which each part of a split should get some."""
     side_by_side: bool
     """Whether several fits gain from running at once."""
+
+    def check(self, validation: Ints) -> None:
+        """Refuse a validation part that a fit could not work with."""
+        ...
 
     def fit(self, train: Ints, validation: Ints, *, repeat: int, threads: int) -> Fit: ...
 

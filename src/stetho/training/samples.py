@@ -12,6 +12,7 @@ from stetho.datasets.tables import find_column, to_label
 from stetho.errors import InputError, UsageError
 from stetho.pipeline.windows import Windows
 
+DOWNSAMPLED = "downsampled"
 UNREADABLE = "the file cannot be read"
 
 
@@ -47,6 +48,11 @@ def labelled_windows(
         # A manifest's empty label file says that there is nothing to mark.
         listed = recordings.reindex(columns=["events"])["events"].notna()
         unlabelled = ~(recordings.recording.isin(events.recording) | listed)
+        if (bare := unlabelled.groupby(recordings.dataset).all()).any():
+            raise InputError(
+                f"{bare.idxmax()} has no annotated events, and other data has. "
+                "Label whole recordings with --set task.labels=label, or another column."
+            )
         recordings = exclusions.drop(recordings, unlabelled, "recordings", "no annotated events")
     else:
         recordings = recordings.assign(label=_column(recordings, task.labels))
@@ -108,7 +114,7 @@ def _chosen(
     for label, most in task.downsample.items() if by_events else ():
         surplus = (windows.label == to_label(label)) & (lots.groupby(windows.label).rank() > most)
         windows = exclusions.drop(
-            windows, surplus[windows.index], "segments", f"{label} downsampled"
+            windows, surplus[windows.index], "segments", f"{label} {DOWNSAMPLED}"
         )
     if most := task.most_per_patient:
         surplus = lots[windows.index].groupby([windows.patient, windows.label]).rank() > most

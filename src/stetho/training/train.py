@@ -6,7 +6,8 @@ from importlib.metadata import PackageNotFoundError, version
 import numpy as np
 import pandas as pd
 
-from stetho.datasets.dataset import Dataset
+from stetho.cache import fingerprint
+from stetho.datasets.dataset import Dataset, plain_ids
 from stetho.errors import InputError
 from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION
 from stetho.evaluation.holdout import hold_out
@@ -34,12 +35,15 @@ def train_model(
     method = bind(recipe, dataset, Exclusions(), jobs)
     samples = method.samples
     recordings = dataset.recordings.set_index("recording")
-    kinds = method.kinds.groupby(samples.recording, sort=False).any()
-    parts = samples.recording.map(hold_out(recordings.loc[kinds.index], kinds, recipe.protocol))
+    kinds = (
+        method.kinds.groupby(samples.recording).any().reindex(recordings.index, fill_value=False)
+    )
+    parts = samples.recording.map(hold_out(recordings, kinds, recipe.protocol))
     if missing := sorted(set(samples.label) - set(samples.label[parts == TRAIN])):
         raise InputError(f"No training patient has the class {missing[0]!r}.")
 
     train, validation = (np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION))
+    method.check(validation)
     fit = method.fit(train, validation, repeat=0, threads=cores(jobs))
     scored = (parts == VALIDATION) | (parts.str.startswith(TEST) & recipe.protocol.score_test)
     seen = samples[parts.isin([TRAIN, VALIDATION])]
@@ -54,6 +58,11 @@ def train_model(
     }
     description = fit.predictor.description.model_copy(update=record)
     return SavedModel(description, fit.predictor.network, fit.weights, sorted(set(seen.digest)))
+
+
+def masked(patients: pd.Series) -> pd.Series:
+    """Hashes of ids, which may be names or hospital numbers."""
+    return plain_ids(patients).map(lambda patient: fingerprint(patient)[:10])
 
 
 def library_versions() -> dict[str, str]:
@@ -75,7 +84,9 @@ def _data_use(dataset: Dataset, training: pd.DataFrame, seen: pd.DataFrame) -> t
                 available_recordings=(dataset.recordings.dataset == source.name).sum(),
                 training_patients=own.patient.nunique(),
                 training_recordings=own.recording.nunique(),
-                seen_patients=tuple(sorted(set(patients))) if source.is_public else (),
+                seen_patients=tuple(
+                    sorted(set(patients if source.is_public else masked(patients)))
+                ),
             )
         )
     return tuple(uses)

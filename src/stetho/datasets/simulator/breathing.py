@@ -9,6 +9,7 @@ from stetho.arrays import Floats
 from stetho.audio.labels import Span
 from stetho.audio.recording import Recording
 from stetho.datasets.simulator import sounds
+from stetho.errors import UsageError
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,10 @@ def simulate(
     >>> simulate(duration_s=10, channels=2, wheezes=1).recording.samples.shape
     (2, 80000)
     """
+    if duration_s < 0.1 or sample_rate < 2000 or channels < 1 or not 1 <= rate_bpm <= 120:
+        raise UsageError(
+            "Simulate at least 0.1 s, 2,000 Hz and one channel, at 1 to 120 breaths a minute."
+        )
     rng = np.random.default_rng(seed)
     length = round(duration_s * sample_rate)
     time = np.arange(length) / sample_rate

@@ -14,6 +14,14 @@ from stetho.cache import Arrays, cache_path, cached
 from stetho.jobs import progress, run_jobs
 from stetho.pipeline.windows import WindowFeatures
 
+FEATURE_CODE = (
+    "features/*.py",
+    "signal/*.py",
+    "pipeline/windows.py",
+    "analysis/channels.py",
+    "analysis/classify.py",
+)
+
 
 def feature_matrix(
     samples: pd.DataFrame,
@@ -39,7 +47,7 @@ def feature_matrix(
         # The digest is blind to the sample rate; with the duration it is not.
         audio = digests[rows[0]], samples.duration_s.iloc[rows[0]]
         for stage, first, stop in zip(stages, borders, borders[1:], strict=False):
-            path = cache_path("features", audio, stage, rate, length, starts[rows])
+            path = cache_path("features", FEATURE_CODE, audio, stage, rate, length, starts[rows])
             matrix[rows, first:stop] = cached(path, partial(compute, rows, stage))["x"]
 
     recordings = [np.asarray(rows) for rows in samples.groupby("recording").indices.values()]

@@ -1,6 +1,6 @@
 """Fitting a classifier of windows: search, fit, select, fit again."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,12 @@ from stetho.evaluation.scores import score
 from stetho.pipeline.predictor import WindowPredictor
 from stetho.pipeline.recipe import ClassifierRecipe, Trees
 from stetho.pipeline.saved import ClassifierDescription, HeldOut, checksum
-from stetho.training.classifier.matrix import feature_matrix
+from stetho.training.classifier.matrix import FEATURE_CODE, feature_matrix
 from stetho.training.classifier.trees import forest_to_onnx, grow_forest
 from stetho.training.method import Fit
 from stetho.training.samples import Exclusions, labelled_windows, readable
 
+_CODE = (*FEATURE_CODE, "training/classifier/trees.py")
 _EMBEDDED_COLUMNS = 500
 
 
@@ -64,43 +65,36 @@ class ClassifierMethod:
             self.samples, self._recipe.features, self._rate, self._length, self._jobs
         )
 
-    def fit(self, train: Ints, validation: Ints, *, repeat: int, threads: int) -> Fit:
-        recipe, seed = self._recipe, self._recipe.seed + repeat
-
-        def grow(settings: Trees, columns: tuple[Ints, Ints]) -> Arrays:
-            parts = train, validation
-            path = cache_path(
-                "forests", xgboost.__version__, self._data, *parts, *columns, settings, seed
-            )
-            return cached(
-                path,
-                lambda: grow_forest(
-                    self._features,
-                    self._labels,
-                    parts,
-                    columns,
-                    settings,
-                    seed=seed,
-                    threads=threads,
-                ),
-            )
-
-        if recipe.search.trials and not len(validation):
+    def check(self, validation: Ints) -> None:
+        if self._recipe.search.trials and not len(validation):
             raise InputError(
                 "A search needs validation patients. Add data, or raise protocol.validation."
             )
-        forests = {
-            settings: grow(settings, self._columns(settings))
-            for settings in _candidates(recipe, seed)
-        }
-        settings = min(forests, key=lambda settings: forests[settings]["curve"][-1, 2])
-        forest = forests[settings]
-        gain = pd.Series(forest["gain"], [name for names in self._names for name in names])
+
+    def fit(self, train: Ints, validation: Ints, *, repeat: int, threads: int) -> Fit:
+        recipe, seed, parts = self._recipe, self._recipe.seed + repeat, (train, validation)
+
+        def grow(settings: Trees, columns: tuple[Ints, Ints], *, ranking: bool = False) -> Arrays:
+            inputs = xgboost.__version__, self._data, *parts, *columns, settings, seed, ranking
+            work = partial(grow_forest, self._features, self._labels, parts, columns, settings)
+            return cached(
+                cache_path("forests", _CODE, *inputs),
+                partial(work, seed=seed, threads=threads, ranking=ranking),
+            )
+
+        settings, columns, gain = recipe.model, self._columns(), None
+        if recipe.search.trials:
+            settings = min(
+                _candidates(recipe, seed), key=lambda each: grow(each, columns)["curve"][-1, 2]
+            )
         if recipe.select.share < 1:
-            best = np.argsort(-forest["gain"], kind="stable")[
-                : max(1, round(recipe.select.share * len(gain)))
+            gains = grow(settings, columns, ranking=True)["gain"]
+            gain = pd.Series(gains, [name for names in self._names for name in names])
+            best = np.argsort(-gains, kind="stable")[
+                : max(1, round(recipe.select.share * len(gains)))
             ]
-            forest = grow(settings, (np.sort(best), best[:0]))
+            columns = np.sort(best), best[:0]
+        forest = grow(settings, columns)
 
         network = forest_to_onnx(forest, len(self._classes))
         description = ClassifierDescription(
@@ -147,10 +141,10 @@ class ClassifierMethod:
         columns = np.random.default_rng(0).permutation(self._features.shape[1])[:_EMBEDDED_COLUMNS]
         return self._features[rows].take(columns, axis=1)
 
-    def _columns(self, settings: Trees) -> tuple[Ints, Ints]:
+    def _columns(self) -> tuple[Ints, Ints]:
         """Those that blocks take in turn, and a small stage's, which would drown among them."""
         sizes = np.array([len(names) for names in self._names])
-        small = np.repeat(4 * sizes <= settings.block_columns, sizes)
+        small = np.repeat(4 * sizes <= self._recipe.model.block_columns, sizes)
         return np.flatnonzero(~small), np.flatnonzero(small)
 
 

@@ -18,6 +18,7 @@ from stetho.arrays import Floats, Ints
 from stetho.cache import Arrays
 from stetho.pipeline.recipe import Trees
 
+_ROWS_PER_BIN = 50
 _XGBOOST_KEYS = {
     *("max_depth", "learning_rate", "subsample", "colsample_bytree"),
     *("min_child_weight", "reg_lambda", "max_bin"),
@@ -33,11 +34,15 @@ def grow_forest(
     *,
     seed: int,
     threads: int,
+    ranking: bool = False,
 ) -> Arrays:
     """Fit on the first of `parts`, and follow the loss on both.
 
     `columns` are those to take in turn, and those that every block gets. Returns the nodes, each
     column's total `gain`, and the `curve`: rounds, training loss and validation loss.
+
+    In a fit, early blocks collect most of the gain. For `ranking`, each block starts afresh
+    instead, and each column has one turn, so that the gains can be compared.
     """
     classes = int(labels.max()) + 1
     weights = [_weights(labels[rows], labels[parts[0]], classes, settings) for rows in parts]
@@ -50,22 +55,20 @@ def grow_forest(
         "device": "cuda" if on_gpu else "cpu",
     }
     rng = np.random.default_rng(seed)
-    blocks = _blocks(*columns, settings.block_columns, rng)
+    turns = max(1, -(-len(columns[0]) // settings.block_columns)) if settings.block_columns else 1
+    blocks = _blocks(*columns, turns, rng)
+    afresh = ranking and turns > 1
+    total = turns * settings.block_rounds if afresh else settings.n_estimators
     nodes, curve = [], []
     gain = np.zeros(features.shape[1])
     block = np.empty(0, int)
-    for done in range(0, settings.n_estimators, settings.block_rounds):
+    for done in range(0, total, settings.block_rounds):
         if not np.array_equal(block, block := next(blocks)):
             own = features.take(block, axis=1)
-            train = xgboost.QuantileDMatrix(
-                own[parts[0]],
-                labels[parts[0]],
-                weight=weights[0],
-                max_bin=settings.max_bin,
-                nthread=threads,
-            )
+            train = _binned(own[parts[0]], labels[parts[0]], weights[0], settings.max_bin, threads)
+        margins = [0 * margin for margin in margins] if afresh else margins
         train.set_base_margin(margins[0])
-        rounds = min(settings.block_rounds, settings.n_estimators - done)
+        rounds = min(settings.block_rounds, total - done)
         booster = xgboost.train(parameters | {"seed": int(rng.integers(2**31))}, train, rounds)
         margins = [
             booster.inplace_predict(own[rows], predict_type="margin", base_margin=margin)
@@ -77,6 +80,7 @@ def grow_forest(
         curve.append([done + rounds, *losses])
         nodes += _nodes(booster, block, gain)
     forest = {key: np.concatenate([tree[key] for tree in nodes]) for key in nodes[0]}
+    gain[columns[1]] /= turns if afresh else 1
     return forest | {"gain": gain, "curve": np.array(curve)}
 
 
@@ -118,10 +122,22 @@ def forest_to_onnx(forest: Arrays, classes: int) -> bytes:
     return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString())
 
 
-def _blocks(rotating: Ints, fixed: Ints, size: int, rng: np.random.Generator) -> Iterator[Ints]:
-    count = -(-len(rotating) // size) if size else 1
+def _binned(
+    values: Floats, labels: Ints, weights: Floats, bins: int, threads: int
+) -> xgboost.DMatrix:
+    """Finding the bins' edges in every row would take as long as the block's boosting."""
+    some = slice(None, None, max(1, len(values) // (_ROWS_PER_BIN * bins)))
+    edges = xgboost.QuantileDMatrix(
+        values[some], weight=weights[some], max_bin=bins, nthread=threads
+    )
+    return xgboost.QuantileDMatrix(
+        values, labels, weight=weights, max_bin=bins, nthread=threads, ref=edges
+    )
+
+
+def _blocks(rotating: Ints, fixed: Ints, turns: int, rng: np.random.Generator) -> Iterator[Ints]:
     while True:
-        for part in np.array_split(rng.permutation(rotating), max(1, count)):
+        for part in np.array_split(rng.permutation(rotating), turns):
             yield np.union1d(part, fixed)
 
 

@@ -26,7 +26,7 @@ class Crops:
     ) -> None:
         self._recipe = recipe
         self._clips = clips
-        self._chances = weights / weights.sum()
+        self.chances = weights / weights.sum()
         self._backgrounds = backgrounds
         self._frame_s = frame_samples / recipe.prepare.sample_rate
         self._length = frame_samples * recipe.task.crop_frames
@@ -37,7 +37,7 @@ class Crops:
 
     def __getitem__(self, number: int) -> dict[str, Floats]:
         rng = np.random.default_rng([self._recipe.seed, number])
-        chosen = rng.choice(len(self._clips), self._recipe.training.batch_size, p=self._chances)
+        chosen = rng.choice(len(self._clips), self._recipe.training.batch_size, p=self.chances)
         examples = [self._example(self._augmented(rng, self._clips[index])) for index in chosen]
         return {key: np.stack([example[key] for example in examples]) for key in examples[0]}
 

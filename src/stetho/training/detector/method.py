@@ -34,6 +34,19 @@ from stetho.training.loop import train_network
 from stetho.training.method import Fit
 from stetho.training.samples import Exclusions, readable
 
+_CODE = (
+    *(
+        f"training/detector/{name}.py"
+        for name in ("augment", "crops", "loss", "network", "targets")
+    ),
+    *(
+        "training/loop.py",
+        "datasets/simulator/*.py",
+        "pipeline/stages.py",
+        "features/mel.py",
+        "signal/*.py",
+    ),
+)
 _INPUTS = ("long", "short")
 _VALIDATION_BATCHES = 8
 
@@ -50,26 +63,27 @@ class DetectorMethod:
         self.samples = labelled_recordings(readable(dataset, exclusions), exclusions)
         self.kinds = self.samples[["wheeze", "crackle"]].fillna(False).astype(bool)
 
-    def fit(self, train: Ints, validation: Ints, *, repeat: int, threads: int) -> Fit:
-        recipe = self._recipe.model_copy(update={"seed": self._recipe.seed + repeat})
-        training, checking = (
-            self.samples.loc[train].drop_duplicates("digest"),
-            self.samples.loc[validation],
-        )
+    def check(self, validation: Ints) -> None:
         for label in FINDINGS:
-            if checking[label].nunique() < 2:
+            if self.samples[label].nunique() < 2:
+                raise InputError(f"The detector needs recordings with and without a {label}.")
+            if self.samples[label][validation].nunique() < 2:
                 raise InputError(
                     f"Thresholds need validation recordings with and without a {label}. "
                     "Add data, or raise protocol.validation."
                 )
+
+    def fit(self, train: Ints, validation: Ints, *, repeat: int, threads: int) -> Fit:
+        recipe = self._recipe.model_copy(update={"seed": self._recipe.seed + repeat})
+        training = self.samples.loc[train].drop_duplicates("digest")
+        checking = self.samples.loc[validation]
         torch.manual_seed(recipe.seed)
         network = Detector(recipe.model, recipe.features)
         crops = self._crops(training, recipe, network)
         plain = self._crops(checking, recipe.model_copy(update={"augment": Augment()}), network)
         learning = recipe.model_dump(exclude={"description", "protocol", "calibrate"})
-        checkpoint = cache_path(
-            "checkpoints", learning, list(training.digest), list(checking.digest), crops.marks
-        )
+        audio = pd.concat([training, checking])[["digest", "duration_s"]].to_numpy().tolist()
+        checkpoint = cache_path("checkpoints", _CODE, learning, audio, crops.marks, crops.chances)
         batches = [plain[number] for number in range(_VALIDATION_BATCHES)]
         curve = train_network(
             network, crops, batches, _INPUTS, detector_loss, recipe.training, checkpoint, threads

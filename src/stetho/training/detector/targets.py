@@ -38,10 +38,14 @@ def recording_marks(recording: Any, events: pd.DataFrame, positive_weight: float
     if recording.poor_quality is not pd.NA and recording.poor_quality:
         return [Mark("poor", 1)]
     marks = [Mark("poor", 0), Mark("noise", 0), Mark("tone", 0)]
+    located = []
     for finding in FINDINGS:
         present = getattr(recording, finding)
         if present is not pd.NA and not (present and events[finding].any()):
             marks.append(Mark(finding, float(present), bag=bool(present)))
+        # Events that never name a sound which the recording has say nothing of where it is not.
+        if present is not pd.NA and (not present or events[finding].any()):
+            located.append(finding)
     if events.empty:
         marks.append(Mark("speech", 0))
     rows: Iterable[Any] = events.itertuples()
@@ -49,7 +53,7 @@ def recording_marks(recording: Any, events: pd.DataFrame, positive_weight: float
         start, end = event.start_s, event.end_s
         # Between annotated breaths people do talk, so only the breaths are known to be free of it.
         marks.append(Mark("speech", 0, start, end))
-        marks += (Mark(name, float(getattr(event, name)), start, end, True) for name in FINDINGS)
+        marks += (Mark(name, float(getattr(event, name)), start, end, True) for name in located)
         # Where only some breaths are annotated, an adventitious event may be half of a breath.
         if event.cycle or not (event.crackle or event.wheeze):
             marks += breath_marks(start, end)
