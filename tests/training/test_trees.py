@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
 from stetho.pipeline.recipe import Trees
-from stetho.training.classifier.trees import forest_to_onnx, grow_forest
+from stetho.training.classifier.forest import forest_to_onnx
+from stetho.training.classifier.trees import grow_forest
 
 rng = np.random.default_rng(0)
 FEATURES = rng.normal(size=(400, 60)).round(1).astype(np.float32)

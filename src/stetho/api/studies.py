@@ -25,22 +25,16 @@ class Reproduction:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `study.json`."""
+        from stetho.reports.study_tables import study_warnings
+
         every = [results for own in self.runs.values() for results in own.values()]
-        warned = {
-            warning: [r.setup for r in every if warning in r.warnings]
-            for r in every
-            for warning in r.warnings
-        }
+        first = every[0].setup
         return {
             "name": self.name,
             "description": self.description,
-            "profile": every[0].setup.profile,
-            "data": list(every[0].setup.data),
-            "warnings": [
-                f"{', '.join(dict.fromkeys(s.protocol for s in setups))}"
-                f"{f', {setups[0].name}' if len(setups) == 1 else ''}: {warning}"
-                for warning, setups in warned.items()
-            ],
+            "profile": first.profile,
+            "data": list(first.data),
+            "warnings": list(study_warnings(every)),
             "metrics": {
                 protocol: {
                     name: r.model_dump(include={"metrics"})["metrics"] for name, r in own.items()

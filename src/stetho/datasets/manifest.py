@@ -20,9 +20,7 @@ _ALIASES = {
     **{"gender": "sex", "center": "centre", "crackles": "crackle", "wheezes": "wheeze"},
 }
 _SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
-_SPLITS = {"training": "train", "testing": "test"} | dict.fromkeys(
-    ["val", "valid", "dev"], "validation"
-)
+_SPLITS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
 _PLAIN_LABEL = re.compile(
     r"normal|none|both|breath|inspiration|expiration"
     r"|((fine |coarse )?(crackles?|rales)|wheez(e|es|ing)|rhonchi|stridor|and|[ +&,])+"

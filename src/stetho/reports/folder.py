@@ -100,12 +100,11 @@ class ReportFolder:
         """The first of `stem`, `stem-2`, ... whose files are free, or may be replaced."""
         for number in count(1):
             candidate = stem if number == 1 else f"{stem}-{number}"
-            names = [pattern.format(candidate) for pattern in patterns]
-            if names[0].casefold() not in self._taken and _is_free(
-                [self.path / n for n in names], source
-            ):
+            paths = [self.path / pattern.format(candidate) for pattern in patterns]
+            page = str(paths[0]).casefold()
+            if page not in self._taken and _is_free(paths, source):
                 break
-        self._taken.add(names[0].casefold())
+        self._taken.add(page)
         return candidate
 
 

@@ -25,6 +25,14 @@ def study_tables(study: Study, runs: Mapping[str, Mapping[str, Results]]) -> lis
     return tables
 
 
+def study_warnings(runs: Sequence[Results]) -> Iterator[str]:
+    """Each warning once, with the protocols that it concerns, or with its one run."""
+    for warning in dict.fromkeys(warning for results in runs for warning in results.warnings):
+        setups = [results.setup for results in runs if warning in results.warnings]
+        protocols = ", ".join(dict.fromkeys(setup.protocol for setup in setups))
+        yield f"{protocols}{'/' + setups[0].name if len(setups) == 1 else ''}: {warning}"
+
+
 def split_title(results: Results) -> str:
     return results.setup.protocol + (" (shares patients)" if results.shares_patients else "")
 

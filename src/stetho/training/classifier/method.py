@@ -16,12 +16,13 @@ from stetho.evaluation.scores import score
 from stetho.pipeline.predictor import WindowPredictor
 from stetho.pipeline.recipe import ClassifierRecipe, Trees
 from stetho.pipeline.saved import ClassifierDescription, HeldOut, checksum
+from stetho.training.classifier.forest import forest_to_onnx
 from stetho.training.classifier.matrix import FEATURE_CODE, feature_matrix
-from stetho.training.classifier.trees import forest_to_onnx, grow_forest
+from stetho.training.classifier.trees import grow_forest
 from stetho.training.method import Fit
 from stetho.training.samples import Exclusions, labelled_windows, readable
 
-_CODE = (*FEATURE_CODE, "training/classifier/trees.py")
+_CODE = (*FEATURE_CODE, "training/classifier/trees.py", "training/classifier/forest.py")
 _EMBEDDED_COLUMNS = 500
 
 
@@ -47,11 +48,9 @@ class ClassifierMethod:
             )
         self._names = [stage.names(self._length) for stage in recipe.features]
         # A saved model says where its labels came from, and keeps every window of a new cohort.
-        source = (
-            "label"
-            if dataset.events.empty and recipe.task.labels == "events"
-            else recipe.task.labels
-        )
+        source = recipe.task.labels
+        if source == "events" and dataset.events.empty:
+            source = "label"
         self._task = recipe.task.model_copy(
             update={"labels": source, "classes": (), "downsample": {}, "most_per_patient": 0}
         )
@@ -82,17 +81,17 @@ class ClassifierMethod:
                 partial(work, seed=seed, threads=threads, ranking=ranking),
             )
 
-        settings, columns, gain = recipe.model, self._columns(), None
+        settings, columns, chosen, gain = recipe.model, self._columns(), None, None
         if recipe.search.trials:
             settings = min(
                 _candidates(recipe, seed), key=lambda each: grow(each, columns)["curve"][-1, 2]
             )
+            chosen = settings.model_dump(include=set(recipe.search.space))
         if recipe.select.share < 1:
             gains = grow(settings, columns, ranking=True)["gain"]
             gain = pd.Series(gains, [name for names in self._names for name in names])
-            best = np.argsort(-gains, kind="stable")[
-                : max(1, round(recipe.select.share * len(gains)))
-            ]
+            kept = max(1, round(recipe.select.share * len(gains)))
+            best = np.argsort(-gains, kind="stable")[:kept]
             columns = np.sort(best), best[:0]
         forest = grow(settings, columns)
 
@@ -104,14 +103,8 @@ class ClassifierMethod:
             segment=self._task,
             features=recipe.features,
         )
-        return Fit(
-            WindowPredictor(description, network),
-            pd.DataFrame(forest["curve"], columns=["step", "training", "validation"]),
-            gain=gain,
-            chosen=settings.model_dump(include=set(recipe.search.space))
-            if recipe.search.trials
-            else None,
-        )
+        curve = pd.DataFrame(forest["curve"], columns=["step", "training", "validation"])
+        return Fit(WindowPredictor(description, network), curve, gain=gain, chosen=chosen)
 
     def predict(self, fit: Fit, rows: Ints, exclusions: Exclusions) -> pd.DataFrame:
         assert isinstance(fit.predictor, WindowPredictor)
@@ -122,9 +115,8 @@ class ClassifierMethod:
     def held_out(self, fit: Fit, parts: pd.Series) -> tuple[HeldOut, ...]:
         if parts.empty:
             return ()
-        predictions = self.predict(fit, parts.index.to_numpy(), Exclusions()).assign(
-            seed=0, part=parts
-        )
+        predictions = self.predict(fit, parts.index.to_numpy(), Exclusions())
+        predictions = predictions.assign(seed=0, part=parts)
         return tuple(
             HeldOut(
                 dataset=str(dataset),

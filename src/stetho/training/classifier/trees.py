@@ -5,18 +5,18 @@ leaves out. So boosting runs in blocks of a few rounds, each given only some col
 so far. The blocks take all columns in turn, and their trees add up to one forest.
 """
 
-import json
 import shutil
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import xgboost
-from onnx import TensorProto, helper, numpy_helper
 from scipy.special import log_softmax
 
 from stetho.arrays import Floats, Ints
 from stetho.cache import Arrays
 from stetho.pipeline.recipe import Trees
+from stetho.training.classifier.forest import read_trees
 
 _ROWS_PER_BIN = 50
 _XGBOOST_KEYS = {
@@ -63,10 +63,12 @@ def grow_forest(
     gain = np.zeros(features.shape[1])
     block = np.empty(0, int)
     for done in range(0, total, settings.block_rounds):
-        if not np.array_equal(block, block := next(blocks)):
+        previous, block = block, next(blocks)
+        if not np.array_equal(block, previous):
             own = features.take(block, axis=1)
             train = _binned(own[parts[0]], labels[parts[0]], weights[0], settings.max_bin, threads)
-        margins = [0 * margin for margin in margins] if afresh else margins
+        if afresh:
+            margins = [np.zeros_like(margin) for margin in margins]
         train.set_base_margin(margins[0])
         rounds = min(settings.block_rounds, total - done)
         booster = xgboost.train(parameters | {"seed": int(rng.integers(2**31))}, train, rounds)
@@ -78,48 +80,11 @@ def grow_forest(
         ]
         losses = map(_loss, margins, (labels[rows] for rows in parts), weights)
         curve.append([done + rounds, *losses])
-        nodes += _nodes(booster, block, gain)
+        nodes += read_trees(booster, block, gain)
     forest = {key: np.concatenate([tree[key] for tree in nodes]) for key in nodes[0]}
-    gain[columns[1]] /= turns if afresh else 1
+    if afresh:
+        gain[columns[1]] /= turns
     return forest | {"gain": gain, "curve": np.array(curve)}
-
-
-def forest_to_onnx(forest: Arrays, classes: int) -> bytes:
-    """A graph from `features` (windows, columns) to class probabilities."""
-    roots = np.flatnonzero(forest["root"])
-    origin = roots[np.cumsum(forest["root"]) - 1]
-    is_leaf = forest["left"] < 0
-    # Every node is listed as a branch and as a leaf. A tree that never split branches to itself.
-    left, right = (
-        np.where(is_leaf, np.arange(len(origin)), origin + forest[side])
-        for side in ("left", "right")
-    )
-    values = numpy_helper.from_array(forest["value"])
-    ensemble = helper.make_node(
-        "TreeEnsemble",
-        ["features"],
-        ["margins"],
-        domain="ai.onnx.ml",
-        n_targets=classes,
-        tree_roots=roots.tolist(),
-        nodes_featureids=forest["column"].tolist(),
-        nodes_splits=values,
-        nodes_modes=numpy_helper.from_array(np.ones(len(origin), np.uint8)),  # Less than.
-        nodes_truenodeids=left.tolist(),
-        nodes_trueleafs=is_leaf[left].astype(int).tolist(),
-        nodes_falsenodeids=right.tolist(),
-        nodes_falseleafs=is_leaf[right].astype(int).tolist(),
-        leaf_targetids=forest["target"].tolist(),
-        leaf_weights=values,
-    )
-    graph = helper.make_graph(
-        [ensemble, helper.make_node("Softmax", ["margins"], ["scores"])],
-        "forest",
-        [helper.make_tensor_value_info("features", TensorProto.FLOAT, [None, len(forest["gain"])])],
-        [helper.make_tensor_value_info("scores", TensorProto.FLOAT, [None, classes])],
-    )
-    opsets = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 5)]
-    return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString())
 
 
 def _binned(
@@ -127,12 +92,9 @@ def _binned(
 ) -> xgboost.DMatrix:
     """Finding the bins' edges in every row would take as long as the block's boosting."""
     some = slice(None, None, max(1, len(values) // (_ROWS_PER_BIN * bins)))
-    edges = xgboost.QuantileDMatrix(
-        values[some], weight=weights[some], max_bin=bins, nthread=threads
-    )
-    return xgboost.QuantileDMatrix(
-        values, labels, weight=weights, max_bin=bins, nthread=threads, ref=edges
-    )
+    options: dict[str, Any] = {"max_bin": bins, "nthread": threads}
+    edges = xgboost.QuantileDMatrix(values[some], weight=weights[some], **options)
+    return xgboost.QuantileDMatrix(values, labels, weight=weights, ref=edges, **options)
 
 
 def _blocks(rotating: Ints, fixed: Ints, turns: int, rng: np.random.Generator) -> Iterator[Ints]:
@@ -152,24 +114,3 @@ def _loss(margins: Floats, labels: Ints, weights: Floats) -> float:
     if not len(labels):
         return np.nan
     return -float(np.average(log_softmax(margins, 1)[np.arange(len(labels)), labels], 0, weights))
-
-
-def _nodes(booster: xgboost.Booster, columns: Ints, gain: Floats) -> list[Arrays]:
-    """A block's trees, by the columns' numbers in the whole matrix. Adds their `gain`."""
-    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
-    trees = []
-    for tree, target in zip(model["trees"], model["tree_info"], strict=True):
-        left = np.array(tree["left_children"], np.int32)
-        column = columns[np.where(left < 0, 0, tree["split_indices"])].astype(np.int32)
-        np.add.at(gain, column, np.where(left < 0, 0, tree["loss_changes"]))
-        trees.append(
-            {
-                "root": np.arange(len(left)) == 0,
-                "left": left,
-                "right": np.array(tree["right_children"], np.int32),
-                "column": column,
-                "value": np.array(tree["split_conditions"], np.float32),
-                "target": np.full(len(left), target, np.int16),
-            }
-        )
-    return trees
