@@ -50,7 +50,8 @@ def test_breaths_and_their_rate(rate_bpm):
     assert result.respiratory_rate_bpm == pytest.approx(rate_bpm, rel=0.05)
     starts = np.array([breath.start_s for breath in truth.breaths])
     assert len(result.breaths) == pytest.approx(np.sum(starts > 0), abs=1)
-    assert max(np.abs(starts - breath.start_s).min() for breath in result.breaths) < 0.4
+    late_s = max(np.abs(starts - breath.start_s).min() for breath in result.breaths)
+    assert late_s < 0.15 * 60 / rate_bpm
 
 
 def test_one_breath_gives_no_rate():

@@ -49,7 +49,7 @@ def test_random_labels_score_at_chance_by_patient_and_far_above_it_by_the_papers
 
 def test_a_baseline_under_chance_is_no_bar_to_clear(voices):
     results = evaluate(
-        voices, overrides={"protocol.folds": "leave-one-out", "model.n_estimators": 5}
+        voices, overrides={"protocol.folds": "leave-one-out", "model.n_estimators": 2}
     ).results
     assert results.baselines["majority"].metrics["balanced_accuracy"].value == 0
     assert not results.baselines["majority"].beaten

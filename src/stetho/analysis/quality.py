@@ -29,6 +29,8 @@ _MOST_CLIPPED_SHARE = 0.45
 _SHORTEST_FAULT_S = 0.45
 _MARGIN_S = 0.25
 """Left out on both sides of a spoiled stretch, whose abrupt edges sound like crackles."""
+_CERTAIN = 0.9
+"""A spoiled stretch must reach this score somewhere: a pause between breaths is steady too."""
 _INAUDIBLE_PEAK = 1e-4
 
 
@@ -53,19 +55,20 @@ def find_spoiled(track: Track) -> tuple[Mask, tuple[Span, ...]]:
     flags = np.stack(list(causes.values()))
     spoiled = np.asarray(flags.any(axis=0) | (sum(heard.values()) > 0.7))
     names, cause = list(causes), np.where(flags.any(axis=0), flags.argmax(axis=0), len(flags) - 1)
+    certain = track.faults["silence"] | track.faults["clipping"] | (sum(heard.values()) > _CERTAIN)
 
-    margin = round(_MARGIN_S / track.frame_s)
+    margin, shortest = (
+        round(seconds / track.frame_s) for seconds in (_MARGIN_S, _SHORTEST_FAULT_S)
+    )
     clear = np.ones_like(spoiled)
     spans = []
-    for run in find_runs(
-        spoiled, bridge=2 * margin, shortest=round(_SHORTEST_FAULT_S / track.frame_s)
-    ):
-        name = names[np.bincount(cause[run][spoiled[run]]).argmax()]
-        widened = slice(max(0, run.start - margin), run.stop + margin)
-        clear[widened] = False
-        spans.append(
-            Span(*track.seconds(widened), "silence" if track.peak < _INAUDIBLE_PEAK else name)
-        )
+    for run in find_runs(spoiled, bridge=2 * margin, shortest=shortest):
+        if certain[run].any():
+            name = names[np.bincount(cause[run][spoiled[run]]).argmax()]
+            name = "silence" if track.peak < _INAUDIBLE_PEAK else name
+            widened = slice(max(0, run.start - margin), run.stop + margin)
+            clear[widened] = False
+            spans.append(Span(*track.seconds(widened), name))
     return clear, tuple(spans)
 
 

@@ -58,7 +58,10 @@ def simulated(rng: Generator, length: int, rate: int) -> Clip:
         seed=rng,
     )
     marks = [Mark(output, 0) for output in OUTPUTS]
-    marks += (Mark(event.label, 1, event.start_s, event.end_s) for event in simulation.events)
+    marks += (
+        Mark(event.label, 1, event.start_s, event.end_s, bag=True, weight=3)
+        for event in simulation.events
+    )
     for breath in simulation.breaths:
         marks += breath_marks(breath.start_s, breath.end_s)
     return Clip(simulation.recording.samples[0], rate, marks)
@@ -150,6 +153,9 @@ def interfere(rng: Generator, clip: Clip) -> Clip:
             sound = sound.changed(
                 sound.samples + log_uniform(rng, 1e-5, 0.1) * rng.normal(size=count)
             )
+        if kind != "tone" and rng.random() < 0.15:  # As if recorded at half the sample rate.
+            halved = soxr.resample(sound.samples, 2, 1)
+            sound = sound.changed(np.resize(soxr.resample(halved, 1, 2), count))
         drowned = not whole and rng.random() < 0.4
         gain = log_uniform(rng, 6 if drowned else 0.5, 100) * (clip.loudness or 1)
         stretch = samples[start : start + count]
