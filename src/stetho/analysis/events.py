@@ -8,7 +8,6 @@ from stetho.analysis.track import Track
 from stetho.arrays import Floats, Mask
 from stetho.audio.labels import Span
 from stetho.pipeline.calibration import Calibration
-from stetho.pipeline.frames import pool
 from stetho.signal.filters import moving_average
 from stetho.signal.runs import find_runs
 
@@ -43,6 +42,12 @@ def find_events(
 
 
 def span_score(track: Track, label: str, clear: Mask, start_s: float, end_s: float) -> float:
-    """The uncalibrated chance of a finding in the clear frames of a stretch, or in all if none."""
+    """The root mean square of a finding's scores in a stretch: of its clear frames, if any.
+
+    A mean would dilute a short wheeze, and a maximum would trust a single knock.
+    """
     frames = track.frames(start_s, end_s)
-    return float(pool(track.scores[label][frames], clear[frames] if clear[frames].any() else 1))
+    scores = track.scores[label][frames]
+    return float(
+        np.sqrt(np.square(scores[clear[frames]] if clear[frames].any() else scores).mean())
+    )

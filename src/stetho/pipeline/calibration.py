@@ -33,7 +33,7 @@ class FindingCalibration(Settings):
     recording: Platt = Platt()
     """For the highest smoothed frame score of a recording or an event."""
     span: Platt = Platt()
-    """For the pooled score of one breath."""
+    """For the score of one breath."""
 
 
 class Calibration(Settings):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from torch import Tensor
 from torch.nn import functional
 
-from stetho.pipeline.frames import FINDINGS, OUTPUTS, pool
+from stetho.pipeline.frames import FINDINGS, OUTPUTS
 
 _FRAME_WEIGHTS = {"crackle": 0.3, "wheeze": 0.3, "breath": 1.0, "poor": 0.1}
 _INTERFERENCE_WEIGHT = 0.4
@@ -16,7 +16,7 @@ def detector_loss(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
     weights = [_FRAME_WEIGHTS.get(output, _INTERFERENCE_WEIGHT) for output in OUTPUTS]
     by_frame = _masked(logits, frames).mean(dim=(0, 2)) @ logits.new_tensor(weights)
 
-    pooled = pool(logits[:, : len(FINDINGS), None].sigmoid(), batch["bags"])
+    pooled = _pool(logits[:, : len(FINDINGS), None].sigmoid(), batch["bags"])
     by_bag = (_masked(pooled.logit(1e-6), labels) * batch["bag_weights"]).sum(dim=2).mean()
 
     # Quality is labelled for a whole recording, and judged by the mean of its frames.
@@ -25,6 +25,12 @@ def detector_loss(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
     mean_logit = (logits[:, poor] * known).sum(dim=1) / known.sum(dim=1).clamp(min=1)
     by_crop = _masked(mean_logit, frames[:, poor].nanmean(dim=1)).mean()
     return by_frame + by_bag + by_crop
+
+
+def _pool(probabilities: Tensor, inside: Tensor) -> Tensor:
+    """Each frame weighs as much as its own probability, so a bag's quiet frames may stay quiet."""
+    weights = probabilities * inside
+    return (weights * probabilities).sum(-1) / (weights.sum(-1) + 1e-9)
 
 
 def _masked(logits: Tensor, targets: Tensor) -> Tensor:
