@@ -28,7 +28,7 @@ def recording_page(analysis: Analysis, audio: Audio, *, playable: bool, source: 
         tiles=tiles,
         flac=flac,
         too_long=too_long,
-        ticks=range(0, int(analysis.duration_s * 0.97) + 1, step_s),
+        ticks=range(0, int(analysis.duration_s * 0.95) + 1, step_s),
         source=source,
     )
 
