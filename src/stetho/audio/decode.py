@@ -25,7 +25,13 @@ from stetho.errors import InputError
 
 # Playlists and other formats that name further files or addresses are left out.
 _DEMUXERS = "wav,w64,flac,mp3,ogg,mov,matroska,aiff,caf,aac"
-_OPTIONS = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "file", "max_size": "65536"}
+_OPTIONS = {
+    "format_whitelist": _DEMUXERS,
+    "protocol_whitelist": "file",
+    # Read WAV in large packets, and do not search its samples for another codec's bitstream.
+    "max_size": "65536",
+    "max_probe_packets": "0",
+}
 _TRUNCATED = "the file is truncated or damaged. Copy or export it again."
 _EXPORT = "Export it as WAV from the stethoscope's software."
 

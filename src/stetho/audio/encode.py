@@ -18,6 +18,8 @@ def write_audio(
     with av.open(file, "w", format=kind) as container:
         stream = container.add_stream(_CODECS[kind], rate=sample_rate, layout="mono")
         assert isinstance(stream, av.AudioStream)
+        # At low sample rates the default frames are tiny, and each costs a call from Python.
+        stream.options = {"frame_size": "4608"} if kind == "flac" else {}
         for block in filter(len, blocks):
             pcm = np.rint(np.clip(block, -1, 1) * 32767).astype(np.int16)
             frame = av.AudioFrame.from_ndarray(pcm[None], format="s16", layout="mono")

@@ -50,8 +50,9 @@ def render_media(analysis: Analysis, audio: Audio, *, playable: bool) -> tuple[l
     def draw_each() -> Iterator[Floats]:
         for samples in _pieces(analysis, audio):
             padded = np.pad(samples, (0, max(0, hop - len(samples))))
-            lungs = highpass(padded, _RATE, cutoff_hz=160)
-            envelope = np.abs(lungs[: len(lungs) // hop * hop]).reshape(-1, hop).max(axis=1)
+            # Every second sample is enough for an outline, at a quarter of the filter's cost.
+            lungs = highpass(padded[: len(padded) // hop * hop : 2], _RATE // 2, cutoff_hz=160)
+            envelope = np.abs(lungs).reshape(-1, hop // 2).max(axis=1)
             pictures.append((len(samples) / _RATE, _spectrogram(padded, hop), envelope))
             yield samples if playable else samples[:0]
 
@@ -104,7 +105,9 @@ def _spectrogram(samples: Floats, hop: int) -> str:
     low, high = _RANGE_DB
     shades = np.clip((decibels - usual - low) * (255 / (high - low)), 0, 255).astype(np.uint8)
     file = io.BytesIO()
-    Image.fromarray(_COLOURS.take(shades.T[::-1], axis=0)).save(file, "JPEG", quality=72)
+    image = Image.fromarray(shades.T[::-1])
+    image.putpalette(_COLOURS.tobytes())
+    image.convert("RGB").save(file, "JPEG", quality=72)
     return b64encode(file.getbuffer()).decode()
 
 
