@@ -14,7 +14,7 @@ from playwright.sync_api import sync_playwright
 from timing import best_of, print_table, run
 
 import stetho
-from stetho.audio.encode import write_audio
+from stetho.audio.encode import AudioWriter
 from stetho.audio.search import find_files
 
 ANALYZE = [Path(sys.executable).with_name("stetho"), "analyze"]
@@ -27,8 +27,9 @@ librosa.feature.melspectrogram(y=samples, sr=rate)
 
 def simulated(path, rate, times=1, seed=0):
     sound = stetho.simulate(sample_rate=rate, crackles=0.3, wheezes=0.3, seed=seed).recording
-    with path.open("wb") as file:
-        write_audio(file, repeat(sound.samples[0], times), rate, kind="wav")
+    with path.open("wb") as file, AudioWriter(file, rate, "wav") as writer:
+        for block in repeat(sound.samples, times):
+            writer.write(block)
     return path
 
 

@@ -19,8 +19,8 @@ from stetho.datasets.survey import survey
 from stetho.evaluation.protocols import make_folds
 from stetho.jobs import cores
 from stetho.pipeline.recipe_files import load_recipe
+from stetho.training.exclusions import Exclusions
 from stetho.training.method import bind
-from stetho.training.samples import Exclusions
 
 PAPER = {"max_depth": 8, "eta": 0.03, "subsample": 0.7, "colsample_bytree": 0.7}
 PAPER_ROUNDS, TIMED_ROUNDS = 500, 10

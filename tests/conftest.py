@@ -2,12 +2,14 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import stetho
 
@@ -97,6 +99,38 @@ def cohort(tmp_path_factory, encode):
         rows.append(f"audio/{number}.wav,{patient:03},{label},{facts}")
     (folder / "cohort.csv").write_text("\n".join(rows) + "\n")
     return folder / "cohort.csv"
+
+
+@pytest.fixture(scope="session")
+def airflow_cohort(tmp_path_factory):
+    """The manifest of 12 simulated subjects on three channels, who differ in mid expiration."""
+    out = tmp_path_factory.mktemp("airflow") / "cohort"
+    return stetho.simulate_cohort(out, subjects=12, channels=3, seconds=12, strength=2)
+
+
+@pytest.fixture(scope="session")
+def wheeze_model(tmp_path_factory, encode):
+    """An ECAPA-TDNN that tells simulated recordings with a wheeze from those without."""
+    folder = tmp_path_factory.mktemp("wheezes")
+    rows = ["path,patient,label"]
+    for number in range(100):
+        label = ["normal", "wheeze"][number % 2]
+        sound = stetho.simulate(duration_s=5, rate_bpm=30, wheezes=number % 2, seed=number)
+        rows.append(f"{encode(folder / f'{number}.wav', sound.recording.samples)},{number},{label}")
+    (folder / "cohort.csv").write_text("\n".join(rows))
+    changes = {"select.lasso": "none", "prepare.sample_rate": 4000, "training.epochs": 8}
+    changes |= {"features": {"bands": 32, "window": 256, "hop": 128}, "training.keep": "average"}
+    stetho.train(
+        "ecapa-copd", data=folder / "cohort.csv", out=folder / "model", overrides=changes, jobs=1
+    )
+    return folder / "model"
+
+
+@pytest.fixture(scope="module")
+def launch(chromium):
+    """Start Chromium."""
+    with sync_playwright() as playwright:
+        yield partial(playwright.chromium.launch, executable_path=chromium)
 
 
 @pytest.fixture

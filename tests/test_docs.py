@@ -26,12 +26,8 @@ def test_the_example_recipe_and_study_are_valid(tmp_path):
     for name, text in zip(("recipe", "study"), blocks("recipes.md", "toml"), strict=True):
         (tmp_path / name).write_text(text)
     assert len(load_recipe(str(tmp_path / "recipe")).features) == 2
-    assert (
-        plan_study(str(tmp_path / "study"), profile="full", overrides={})
-        .recipes["few"]
-        .select.share
-        == 0.01
-    )
+    plan = plan_study(str(tmp_path / "study"), profile="full", overrides={})
+    assert plan.steps[-1].recipe.select.share == 0.01
 
 
 @pytest.mark.parametrize(

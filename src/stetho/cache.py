@@ -23,17 +23,21 @@ def fingerprint(*parts: object) -> str:
     return digest.hexdigest()[:24]
 
 
+def cache_root() -> Path:
+    return Path(os.environ.get("STETHO_CACHE") or user_cache_path("stetho")).absolute()
+
+
 def cache_path(kind: str, code: tuple[str, ...], *parts: object) -> Path:
     """Where a result belongs, in `STETHO_CACHE` or the user's cache.
 
     It depends on `parts`, and on the package's files that match the patterns in `code`.
     """
-    root = os.environ.get("STETHO_CACHE") or user_cache_path("stetho")
-    return Path(root, kind, fingerprint(_source(code), *parts))
+    return Path(cache_root(), kind, fingerprint(code_hash(code), *parts))
 
 
 @cache
-def _source(patterns: tuple[str, ...]) -> str:
+def code_hash(patterns: tuple[str, ...]) -> str:
+    """Of the package's files that match the patterns."""
     files = (file for pattern in patterns for file in sorted(Path(__file__).parent.glob(pattern)))
     return fingerprint(*(file.read_bytes() for file in files))
 

@@ -1,18 +1,24 @@
-"""Running independent jobs on this machine's cores, and showing how far they are."""
+"""Running independent jobs: on this machine's cores, or on a Dask cluster."""
 
+import os
 import sys
-import threading
-import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import timedelta
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from stetho.cache import cache_root
+from stetho.worker import settle_in
+
+if TYPE_CHECKING:
+    from stetho.cluster import Cluster
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_LOG_EVERY_S = 30
-_showing = threading.Lock()
+_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
 
 def cores(jobs: int | None) -> int:
@@ -22,68 +28,67 @@ def cores(jobs: int | None) -> int:
     return min(jobs or cpu_count(), int(cpu_count()))
 
 
-def run_jobs(
-    function: Callable[[Item], Result], items: Sequence[Item], *, jobs: int | None = None
-) -> Iterator[Result]:
-    """Yield `function(item)` for each item, in order, from `jobs` threads (default: all cores).
+@contextmanager
+def on_cluster(address: str | None) -> Iterator[None]:
+    """Within this, jobs go to the Dask scheduler at `address`, if one is given."""
+    if not address:
+        yield
+        return
+    from stetho.cluster import connect
 
-    Decoders, NumPy, Numba, ONNX Runtime and XGBoost all release the interpreter's lock.
+    with connect(address) as cluster:
+        token = _cluster.set(cluster)
+        try:
+            yield
+        finally:
+            _cluster.reset(token)
+
+
+def run_jobs(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    jobs: int | None = None,
+    apart: bool = False,
+) -> Iterator[Result]:
+    """Yield `function(item)` for each item, in order, from `jobs` cores (default: all).
+
+    Decoders, NumPy, Numba, ONNX Runtime and XGBoost all release the interpreter's lock, so the
+    cores are threads, unless the jobs must run `apart`, in processes.
     """
-    if len(items) < 2 or jobs == 1:
+    cluster = _cluster.get()
+    if not cluster and (len(items) < 2 or jobs == 1):
         yield from map(function, items)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    workers = cores(jobs)
-    pool = ThreadPoolExecutor(workers)
-    started: deque[Future[Result]] = deque()
-    try:
+    started: deque[Any] = deque()
+    with ExitStack() as stack:
+        if cluster:
+            submit, workers = cluster.submitter(function), cluster.cores
+        else:
+            workers = cores(jobs)
+            pool = _processes(workers) if apart else _threads(workers, stack)
+            submit = partial(pool.submit, function)
+        stack.callback(lambda: [future.cancel() for future in started])
         for item in items:
-            started.append(pool.submit(function, item))
+            started.append(submit(item))
             # Only a little ahead of the caller, or results would fill the memory.
             if len(started) > 4 * workers:
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
 
 
-def progress(items: Iterable[Item], title: str, *, total: int, done: int = 0) -> Iterator[Item]:
-    """Pass `items` through, showing the time left on standard error. Inner work stays quiet."""
-    if total < 2 or not _showing.acquire(blocking=False):
-        yield from items
-        return
-    try:
-        yield from (_bar if sys.stderr.isatty() else _log)(items, title, total, done)
-    finally:
-        _showing.release()
+def _threads(workers: int, stack: ExitStack) -> Any:
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(workers)
+    stack.callback(pool.shutdown, wait=False)
+    return pool
 
 
-def _bar(items: Iterable[Item], title: str, total: int, done: int) -> Iterator[Item]:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+def _processes(workers: int) -> Any:
+    """They stay for the next call, since starting one takes seconds, while these facts hold."""
+    from joblib.externals.loky import get_reusable_executor
 
-    # Lines printed meanwhile appear above the bar, unless they go to a file or a pipe.
-    with Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=Console(stderr=True, soft_wrap=True),
-        transient=True,
-        redirect_stdout=sys.stdout.isatty(),
-        speed_estimate_period=3600,
-    ) as bar:
-        task = bar.add_task(title, total=total, completed=done)
-        for item in items:
-            yield item
-            bar.advance(task)
-
-
-def _log(items: Iterable[Item], title: str, total: int, done: int) -> Iterator[Item]:
-    began = logged = time.monotonic()
-    for count, item in enumerate(items, start=1):
-        yield item
-        if (now := time.monotonic()) - logged > _LOG_EVERY_S and done + count < total:
-            left = timedelta(seconds=round((now - began) / count * (total - done - count)))
-            print(f"{title}: {done + count} of {total}, about {left} left", file=sys.stderr)
-            logged = now
+    facts = str(cache_root()), os.getcwd(), tuple(sys.path)  # noqa: PTH109
+    return get_reusable_executor(workers, timeout=120, initializer=settle_in, initargs=facts)

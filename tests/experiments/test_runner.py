@@ -6,7 +6,7 @@ import pytest
 from scipy import signal
 
 import stetho
-from stetho.training.classifier import method
+from stetho.training.classifier import boosting
 
 
 def evaluate(data, recipe="mfcc-xgboost", **options):
@@ -90,7 +90,7 @@ def test_the_seed_decides_the_numbers_and_the_cores_and_cache_do_not(cohort, tmp
 
 def test_an_interrupted_run_resumes_after_its_last_fold(cohort, tmp_path, monkeypatch):
     monkeypatch.setenv("STETHO_CACHE", str(tmp_path))
-    fits, grow = [], method.grow_forest
+    fits, grow = [], boosting.grow_forest
 
     def interrupted_once(*arguments, **options):
         fits.append(None)
@@ -98,7 +98,7 @@ def test_an_interrupted_run_resumes_after_its_last_fold(cohort, tmp_path, monkey
             raise KeyboardInterrupt
         return grow(*arguments, **options)
 
-    monkeypatch.setattr(method, "grow_forest", interrupted_once)
+    monkeypatch.setattr(boosting, "grow_forest", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         evaluate(cohort, jobs=1)
     features = {path: path.stat().st_mtime_ns for path in (tmp_path / "features").iterdir()}

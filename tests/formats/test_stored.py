@@ -18,8 +18,17 @@ def test_a_classifier_of_format_1_still_classifies(cohort):
     assert [each.prediction.label for each in found] == ["normal", "wheeze", "crackle"]
 
 
-def test_results_of_format_1_open_whole_and_score_alike():
-    stored = json.loads((HERE / "results-1" / "results.json").read_text())
-    assert Results.model_validate(stored).to_dict() == stored
-    for name, estimate in stetho.score(HERE / "results-1").metrics.items():
-        assert estimate.value == pytest.approx(stored["metrics"][name]["value"])
+def test_a_network_of_format_2_still_enhances_classifies_and_explains():
+    result = stetho.analyze(
+        stetho.simulate(wheezes=1, rate_bpm=40, seed=99).recording, model=HERE / "model-2"
+    )
+    assert result.prediction.label == "wheeze"
+    assert "grad_cam" in next(iter(result.explain().values())).frames
+
+
+@pytest.mark.parametrize("name", ["results-1", "results-2"])
+def test_results_open_whole_and_score_alike(name):
+    stored = json.loads((HERE / name / "results.json").read_text())
+    assert Results.model_validate(stored).model_dump(mode="json", exclude_unset=True) == stored
+    for metric, estimate in stetho.score(HERE / name).metrics.items():
+        assert estimate.value == pytest.approx(stored["metrics"][metric]["value"])

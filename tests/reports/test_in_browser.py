@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import stetho
 
 
 @pytest.fixture(scope="module")
-def browser(chromium):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+def browser(launch):
+    return launch()
 
 
 @pytest.fixture
@@ -54,6 +53,26 @@ def test_clicking_an_event_plays_just_that_event(page, show, wheezing):
     assert seconds_at(page, "#cursor", 15) == pytest.approx(played[1], abs=0.2)
 
 
+def test_the_lung_and_the_heart_sound_can_each_be_played(page, show):
+    show(stetho.analyze(stetho.simulate(heart_db=6).recording))
+    audio, heard = page.locator("audio"), set()
+    page.locator("#timeline img").click()
+    for name in "Heart", "Lung", "Recording":
+        page.get_by_label(name, exact=True).check()
+        expect(audio).to_have_js_property("duration", 15)
+        assert audio.evaluate("audio => audio.currentTime") == pytest.approx(7.5, abs=0.1)
+        heard.add(audio.evaluate("audio => audio.src"))
+    assert len(heard) == 3
+
+
+def test_a_networks_reasons_lie_along_the_timeline(page, show, wheezing, wheeze_model):
+    show(stetho.analyze(wheezing.recording, model=wheeze_model))
+    for name in "Segments", "Occlusion", "Grad-CAM", "Attention":
+        expect(page.get_by_role("img", name=name)).to_be_visible()
+    expect(page.locator("main")).to_contain_text("of the frames are hot")
+    expect(page.get_by_role("cell", name="0 to 130 Hz")).to_be_visible()
+
+
 def test_clicking_the_plot_seeks(page, show, wheezing):
     show(stetho.analyze(wheezing.recording))
     expect(page.locator("audio")).to_have_js_property("duration", 15)
@@ -82,7 +101,7 @@ def test_an_unusable_recording_is_not_called_clear(page, show, length):
 
 def test_an_anonymous_report_shows_the_findings_without_a_player(page, show, wheezing):
     result = show(stetho.analyze(wheezing.recording), anonymous=True)
-    expect(page.locator("audio, button")).to_have_count(0)
+    expect(page.locator("audio, button, [data-flac]")).to_have_count(0)
     expect(page.locator("span.mark.wheeze")).to_have_count(len(result.events))
 
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 import stetho
 from stetho.pipeline.frames import OUTPUTS
 from stetho.pipeline.predictor import bundled_detector
-from stetho.pipeline.recipe import DetectorRecipe
 from stetho.pipeline.saved import model_folder
+from stetho.pipeline.schema.detector import DetectorRecipe
 from stetho.training import loop
 from stetho.training.detector.network import Detector
 from stetho.training.detector.targets import rasterise, recording_marks

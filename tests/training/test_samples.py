@@ -3,8 +3,10 @@ import pytest
 
 import stetho
 from stetho.datasets.survey import survey
-from stetho.pipeline.windows import Windows
-from stetho.training.samples import Exclusions, labelled_windows
+from stetho.pipeline.recipe_files import load_recipe
+from stetho.pipeline.tasks import Windows
+from stetho.training.classifier.samples import labelled_samples, settled
+from stetho.training.exclusions import Exclusions
 
 RECORDING = pd.DataFrame(
     [
@@ -15,12 +17,20 @@ RECORDING = pd.DataFrame(
             "duration_s": 4.2,
             "poor_quality": False,
             "label": "copd",
+            "diagnosis": None,
+            "path": "a.wav",
+            "channel_count": 1,
         }
     ]
 )
 EVENTS = pd.DataFrame(
     {"recording": "a", "start_s": [0.0, 1.2], "end_s": [1.2, 1.9], "label": ["normal", "wheeze"]}
 )
+
+
+def labelled_windows(recordings, events, task, rate, exclusions):
+    task = settled(task, recordings, events)
+    return labelled_samples(recordings, events, task, rate, exclusions, 1)
 
 
 def labels(recordings=RECORDING, events=EVENTS, **task):
@@ -67,3 +77,20 @@ def test_full_cover_leaves_275_adventitious_windows_of_sprsound(data):
         dataset.recordings, dataset.events, task, 8000, Exclusions()
     ).label.value_counts()
     assert (counts.drop("normal").sum(), counts["stridor"]) == (275, 4)
+
+
+def test_the_seven_diagnoses_are_those_of_the_paper(data):
+    both = survey(
+        stetho.Dataset.combine([stetho.load_dataset(data / n) for n in ("icbhi", "kauh")])
+    )
+    task = load_recipe("nmf-crnn").task
+    windows = labelled_windows(both.recordings, both.events, task, 4000, Exclusions())
+    assert windows.groupby("label").patient.nunique().to_dict() == {
+        "asthma": 1 + 24,
+        "bronchiectasis": 7 + 2,
+        "bronchiolitis": 6,
+        "copd": 64 + 8,
+        "healthy": 26 + 28,
+        "pneumonia": 6 + 5,
+        "urti": 14,
+    }

@@ -5,7 +5,7 @@ import xgboost
 from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
-from stetho.pipeline.recipe import Trees
+from stetho.pipeline.schema.classifier import Trees
 from stetho.training.classifier.forest import forest_to_onnx
 from stetho.training.classifier.trees import grow_forest
 

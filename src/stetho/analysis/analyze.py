@@ -2,35 +2,72 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from stetho.analysis.breathing import find_breaths
 from stetho.analysis.channels import Mix, choose_mix
-from stetho.analysis.classify import classify
+from stetho.analysis.classify import classify, reasons
 from stetho.analysis.events import find_events
+from stetho.analysis.explain import Evidence
+from stetho.analysis.phases import Phases, estimate_cycles, phases_from_sound
 from stetho.analysis.quality import find_spoiled, judge_quality
 from stetho.analysis.result import Analysis, Finding
 from stetho.analysis.track import Track, listen
+from stetho.arrays import Floats, Ints, Mask
+from stetho.audio.labels import Span
 from stetho.audio.recording import Audio
+from stetho.datasets.flow import Flow
 from stetho.errors import InputError
-from stetho.pipeline.predictor import FramePredictor, WindowPredictor, bundled_detector
-from stetho.pipeline.saved import DetectorDescription, Needs
+from stetho.pipeline.predictor import ClassPredictor, FramePredictor, bundled_detector
+from stetho.pipeline.saved import ClassifierDescription, DetectorDescription, Needs
+from stetho.pipeline.tasks import Windows
 
 
 def analyze_audio(
     audio: Audio,
-    predictor: FramePredictor | WindowPredictor,
+    predictor: FramePredictor | ClassPredictor,
     *,
     file: str | None = None,
     channel: int | None = None,
+    flow: Flow | None = None,
+    inspiration: str | None = None,
+    key: str = "",
 ) -> Analysis:
-    """A detector gives the findings. A classifier adds its prediction to the bundled detector's."""
-    _check_needs(audio, predictor.description.needs, file or "samples")
+    """A detector gives the findings. A classifier adds its prediction to the bundled detector's.
+
+    `inspiration` is the sign of `flow` while breathing in; by default the model's, or positive.
+    With a `key` that names the audio, the detector's work is done only once.
+    """
+    model = predictor.description
+    _check_needs(audio, flow, model.needs, file or "samples")
     mix = choose_mix(audio, channel, file or "samples")
     detector = predictor if isinstance(predictor, FramePredictor) else bundled_detector()
-    analysis = interpret(listen(audio, mix, detector), mix, detector.description, file)
+    analysis = interpret(listen(audio, mix, detector, key=key), mix, detector.description, file)
+    cycles: Floats = np.empty((0, 8))
+    if flow:
+        sign = inspiration or getattr(model.segment, "inspiration", "positive")
+        cycles = flow.cycles(analysis.duration_s, inspiration=sign)
+        analysis = _with_airflow(analysis, cycles)
     if isinstance(predictor, FramePredictor):
         return analysis
-    found = classify(audio, mix, analysis.track, analysis.clear, analysis.quality.usable, predictor)
+    spans, clean = _segments(analysis, predictor.description, cycles)
+    found = classify(
+        audio,
+        mix,
+        spans[clean] if clean.any() else spans,
+        predictor,
+        duration_s=analysis.duration_s,
+        usable=analysis.quality.usable and (bool(clean.any()) or not len(spans)),
+    )
     return replace(analysis, prediction=found)
+
+
+def explain_prediction(
+    analysis: Analysis, audio: Audio, predictor: FramePredictor | ClassPredictor
+) -> dict[int, Evidence]:
+    if analysis.prediction is None or isinstance(predictor, FramePredictor):
+        return {}
+    return reasons(audio, analysis.mix, analysis.prediction, predictor)
 
 
 def interpret(track: Track, mix: Mix, model: DetectorDescription, file: str | None) -> Analysis:
@@ -43,6 +80,7 @@ def interpret(track: Track, mix: Mix, model: DetectorDescription, file: str | No
         findings[label] = Finding(probability, bool(found) if quality.usable else None)
         events += found if quality.usable else []
     breaths, rate = find_breaths(track, clear) if quality.usable else ([], None)
+    wheezes = [event for event in events if event.label == "wheeze"]
     return Analysis(
         file=file,
         quality=quality,
@@ -50,6 +88,7 @@ def interpret(track: Track, mix: Mix, model: DetectorDescription, file: str | No
         events=tuple(sorted(events, key=lambda event: event.start_s)),
         breaths=tuple(breaths),
         respiratory_rate_bpm=rate,
+        phases=phases_from_sound(track, breaths, wheezes) if rate else None,
         prediction=None,
         model=model,
         track=track,
@@ -58,10 +97,38 @@ def interpret(track: Track, mix: Mix, model: DetectorDescription, file: str | No
     )
 
 
-def _check_needs(audio: Audio, needs: Needs, name: str) -> None:
-    if audio.channels < needs.channels:
+def _with_airflow(analysis: Analysis, cycles: Floats) -> Analysis:
+    """Measured breaths take the place of those that were heard."""
+    starts = cycles[:, 0].tolist()
+    ends = [*starts[1:], *cycles[-1:, -1].tolist()]
+    breaths = tuple(Span(*times, "breath") for times in zip(starts, ends, strict=True))
+    rate = float(60 / np.median(np.diff(starts))) if len(starts) > 1 else None
+    phases = Phases(cycles, "flow") if len(cycles) else None
+    return replace(analysis, breaths=breaths, respiratory_rate_bpm=rate, phases=phases)
+
+
+def _segments(
+    analysis: Analysis, model: ClassifierDescription, cycles: Floats
+) -> tuple[Ints, Mask]:
+    """The spans of a classifier's samples, and which of them touch no spoiled stretch."""
+    task, rate, track = model.segment, model.prepare.sample_rate, analysis.track
+    if isinstance(task, Windows):
+        spans = task.spans(analysis.duration_s, rate)
+    elif model.needs.flow:
+        spans = task.spans(cycles, rate)
+    else:
+        heard = find_breaths(track, analysis.clear)[0]
+        spans = task.spans(estimate_cycles(track, heard)[0], rate)
+    clean = [
+        analysis.clear[track.frames(own.min() / rate, own.max() / rate)].all() for own in spans
+    ]
+    return spans, np.array(clean, bool)
+
+
+def _check_needs(audio: Audio, flow: Flow | None, needs: Needs, name: str) -> None:
+    if needs.flow and not flow:
+        raise InputError(f"{name}: the model needs airflow. Give it with --flow.")
+    if needs.channels > 1 and audio.channels != needs.channels:
         raise InputError(
             f"{name}: the model needs {needs.channels} channels, and this has {audio.channels}."
         )
-    if needs.flow:
-        raise InputError(f"{name}: the model needs airflow, and this recording has none.")

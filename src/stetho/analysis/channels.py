@@ -6,7 +6,9 @@ import numpy as np
 
 from stetho.arrays import Floats
 from stetho.audio.recording import Audio
+from stetho.audio.take import Take
 from stetho.errors import InputError
+from stetho.signal.blocks import resampled
 
 _CELL_S = 0.2
 _STEADY_DB = 1.0
@@ -51,6 +53,13 @@ def choose_mix(audio: Audio, channel: int | None, name: str) -> Mix:
         for index in np.flatnonzero(inverted)
     ]
     return Mix((np.where(inverted, -1, live) / live.sum()).astype(np.float32), tuple(notes))
+
+
+def read_mono(take: Take, sample_rate: int) -> Floats:
+    """A whole recording as its usual mix, at `sample_rate`."""
+    audio = take.open()
+    blocks = map(choose_mix(audio, None, take.paths[0]), audio.blocks())
+    return np.concatenate(list(resampled(blocks, audio.sample_rate, sample_rate)))
 
 
 def _measure(audio: Audio) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """Crackles and wheezes, from frame scores."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,9 @@ _EDGE_SHARE = 0.5
 @dataclass(frozen=True)
 class Event(Span):
     probability: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.times() | {"label": self.label, "probability": round(self.probability, 4)}
 
 
 def smoothed_scores(track: Track, label: str, clear: Mask, smooth_frames: int) -> Floats:

@@ -10,12 +10,16 @@ from pyarrow import parquet
 
 from stetho.analysis.batch import Failure
 from stetho.analysis.channels import choose_mix
-from stetho.analysis.classify import window_features
+from stetho.analysis.classify import segment_features
 from stetho.arrays import Floats
 from stetho.audio.decode import open_audio
 from stetho.errors import InputError
-from stetho.jobs import progress, run_jobs
-from stetho.pipeline.windows import WindowFeatures, Windows
+from stetho.jobs import run_jobs
+from stetho.pipeline.feature_stages import Columns
+from stetho.pipeline.front import Front
+from stetho.pipeline.stages import Conditioning
+from stetho.pipeline.tasks import Windows
+from stetho.progress import progress
 from stetho.storage import staged
 
 _GROUP_BYTES = 2**27
@@ -27,24 +31,21 @@ Rows = tuple[str, Floats, Floats]
 def write_features(
     files: Sequence[str],
     out: Path,
-    stage: WindowFeatures,
+    stage: Columns,
     windows: Windows,
     rate: int,
     jobs: int | None,
 ) -> list[Failure]:
     """Write a row for each window, and return the files that could not be read."""
-    length = windows.length(rate)
+    length, front = windows.length(rate), Front(Conditioning(sample_rate=rate), [stage])
 
     def extract(file: str) -> Rows | Failure:
         try:
             audio = open_audio(file)
             duration_s = sum(block.shape[1] for block in audio.blocks()) / audio.sample_rate
-            starts = windows.starts(duration_s, rate)
-            batches = window_features(
-                audio, choose_mix(audio, None, file), [stage], rate, starts, length
-            )
-            times = np.stack([starts / rate, np.minimum((starts + length) / rate, duration_s)], 1)
-            return file, times, np.vstack(list(batches))
+            spans = windows.spans(duration_s, rate)
+            batches = segment_features(audio, choose_mix(audio, None, file), front, spans)
+            return file, np.minimum(spans[:, 0] / rate, duration_s), np.vstack(list(batches))
         except InputError as error:
             return Failure.of(file, error)
 

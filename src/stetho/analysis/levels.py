@@ -4,6 +4,8 @@ import numpy as np
 
 from stetho.arrays import Floats, Mask
 
+FAULTS = ("silence", "clipping")
+
 _CELL_S = 0.25
 _SAMPLES_LOOKED_AT = 1000
 _SILENT_RANGE = 1e-7
@@ -17,6 +19,7 @@ class LevelMonitor:
         self._cell = round(_CELL_S * sample_rate)
         self._cell_s = self._cell / sample_rate
         self._pending = np.empty((channels, 0), np.float32)
+        self._forgotten = 0
         self._silent: list[bool] = []
         self._clipped: list[bool] = []
 
@@ -33,11 +36,16 @@ class LevelMonitor:
 
     def at(self, times_s: Floats) -> dict[str, Mask]:
         """Whether each moment is `silence` or `clipping`. An unfinished cell is like the last."""
-        cells = (times_s / self._cell_s).astype(int)
+        cells = (times_s / self._cell_s).astype(int) - self._forgotten
         return {
             name: np.take(flags or [False], cells, mode="clip")
-            for name, flags in (("silence", self._silent), ("clipping", self._clipped))
+            for name, flags in zip(FAULTS, (self._silent, self._clipped), strict=True)
         }
+
+    def forget(self, before_s: float) -> None:
+        count = max(0, min(int(before_s / self._cell_s) - self._forgotten, len(self._silent) - 1))
+        del self._silent[:count], self._clipped[:count]
+        self._forgotten += count
 
 
 def _is_clipped(ordered: Floats) -> Mask:

@@ -6,6 +6,7 @@ from typing import Any
 from stetho.analysis.channels import Mix
 from stetho.analysis.classify import Prediction
 from stetho.analysis.events import Event, span_score
+from stetho.analysis.phases import Phases
 from stetho.analysis.quality import Quality
 from stetho.analysis.track import Track
 from stetho.arrays import Mask
@@ -29,6 +30,8 @@ class Analysis:
     events: tuple[Event, ...]
     breaths: tuple[Span, ...]
     respiratory_rate_bpm: float | None
+    phases: Phases | None
+    """None if there is no airflow, and the sound cannot tell."""
     prediction: Prediction | None
     """A classifier's answer, if one was asked."""
     model: DetectorDescription = field(repr=False)
@@ -51,6 +54,10 @@ class Analysis:
             for label, line in self.model.calibration.findings.items()
         }
 
+    def phase_of(self, event: Span) -> str | None:
+        """The part of the breath that an event falls in, if that is known or can be told."""
+        return self.phases.part_of(event) if self.phases else None
+
     def labels(self) -> list[Span]:
         """Everything that has a time, for a label track."""
         spoiled = (Span(s.start_s, s.end_s, f"spoiled: {s.label}") for s in self.quality.spoiled)
@@ -67,29 +74,24 @@ class Analysis:
                 "usable": quality.usable,
                 "poor_probability": round(quality.poor_probability, 4),
                 "reasons": list(quality.reasons),
-                "spoiled": [_times(span) | {"reason": span.label} for span in quality.spoiled],
+                "spoiled": [span.times() | {"reason": span.label} for span in quality.spoiled],
                 "notes": list(quality.notes),
             },
             "findings": {
                 label: {"probability": round(finding.probability, 4), "present": finding.present}
                 for label, finding in self.findings.items()
             },
-            "events": [
-                _times(event) | {"label": event.label, "probability": round(event.probability, 4)}
-                for event in self.events
-            ],
-            "breaths": [_times(breath) for breath in self.breaths],
+            "events": [event.to_dict() | {"phase": self.phase_of(event)} for event in self.events],
+            "breaths": [breath.times() for breath in self.breaths],
             "respiratory_rate_bpm": None if rate is None else round(rate, 1),
+            "phases": self.phases
+            and {
+                "estimated": self.phases.source == "sound",
+                "inspiration_to_expiration": round(self.phases.ratio, 2),
+                "spans": [span.times() | {"label": span.label} for span in self.phases.spans()],
+            },
             "model": {"name": self.model.name, "version": self.model.version},
         }
-        if found := self.prediction:
-            plain["prediction"] = {
-                "label": found.label,
-                "probabilities": {name: round(p, 6) for name, p in found.probabilities.items()},
-                "model": {"name": found.model.name, "version": found.model.version},
-            }
+        if self.prediction:
+            plain["prediction"] = self.prediction.to_dict()
         return plain
-
-
-def _times(span: Span) -> dict[str, Any]:
-    return {"start_s": round(span.start_s, 3), "end_s": round(span.end_s, 3)}

@@ -28,7 +28,7 @@ class FrameStream:
         self._done = 0
 
     def push(self, samples: Floats, *, last: bool = False) -> Floats:
-        """Take the next samples of one channel; return the frames now final: (labels, frames)."""
+        """Take the next samples of one channel; return the frames now final: (rows, frames)."""
         if self._resampler:
             samples = self._resampler.resample_chunk(np.ascontiguousarray(samples), last)
         self._samples = np.concatenate([self._samples, samples], dtype=np.float32)
@@ -38,7 +38,7 @@ class FrameStream:
             ready = int(np.ceil(heard))
         else:
             ready = int(heard) - segment.future_frames if heard >= segment.warm_up_frames else 0
-        scores = [np.empty((len(self._predictor.description.labels), 0), np.float32)]
+        scores = [np.empty((len(self._predictor.rows), 0), np.float32)]
         while self._done < ready:
             scores.append(self._advance(min(ready, self._done + _MOST_FRAMES_AT_ONCE)))
         return np.hstack(scores)

@@ -1,15 +1,19 @@
 """One pass over a recording, which leaves a few numbers for each frame."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from stetho.analysis.channels import Mix
-from stetho.analysis.levels import LevelMonitor
+from stetho.analysis.levels import FAULTS, LevelMonitor
 from stetho.analysis.stream import FrameStream
 from stetho.arrays import Floats, Mask
 from stetho.audio.recording import Audio
+from stetho.cache import Arrays, cache_path, cached
 from stetho.pipeline.predictor import FramePredictor
+
+_CODE = ("analysis/*.py", "pipeline/*.py", "features/mel.py", "signal/*.py", "audio/*.py")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,22 @@ class Track:
         return frames.start * self.frame_s, min(frames.stop * self.frame_s, self.duration_s)
 
 
-def listen(audio: Audio, mix: Mix, predictor: FramePredictor) -> Track:
+def listen(audio: Audio, mix: Mix, predictor: FramePredictor, *, key: str = "") -> Track:
+    """With a `key` that names the audio, the result is kept in the cache."""
+    work = partial(_listen, audio, mix, predictor)
+    facts = key, mix.weights, predictor.description.sha256
+    found = cached(cache_path("tracks", _CODE, *facts), work) if key else work()
+    duration_s, peak = found["facts"].tolist()
+    return Track(
+        scores=dict(zip(predictor.rows, found["scores"], strict=True)),
+        faults=dict(zip(FAULTS, found["faults"], strict=True)),
+        frame_s=predictor.frame_s,
+        duration_s=duration_s,
+        peak=peak,
+    )
+
+
+def _listen(audio: Audio, mix: Mix, predictor: FramePredictor) -> Arrays:
     stream = FrameStream(predictor, audio.sample_rate)
     used = np.flatnonzero(mix.weights)
     monitor = LevelMonitor(audio.sample_rate, len(used))
@@ -50,10 +69,9 @@ def listen(audio: Audio, mix: Mix, predictor: FramePredictor) -> Track:
     scores = np.hstack(pieces)
     if not scores.size:  # Too few samples to survive resampling.
         scores = np.zeros((len(scores), 1), np.float32)
-    return Track(
-        scores=dict(zip(predictor.description.labels, scores, strict=True)),
-        faults=monitor.at((np.arange(scores.shape[1]) + 0.5) * predictor.frame_s),
-        frame_s=predictor.frame_s,
-        duration_s=length / audio.sample_rate,
-        peak=peak,
-    )
+    faults = monitor.at((np.arange(scores.shape[1]) + 0.5) * predictor.frame_s)
+    return {
+        "scores": scores,
+        "faults": np.stack([faults[name] for name in FAULTS]),
+        "facts": np.array([length / audio.sample_rate, peak]),
+    }

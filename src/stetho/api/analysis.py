@@ -5,19 +5,26 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from html import escape
 from pathlib import Path
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from stetho.analysis.analyze import analyze_audio
+from stetho.analysis.analyze import analyze_audio, explain_prediction
 from stetho.analysis.batch import Failure, gather
+from stetho.analysis.explain import Evidence
 from stetho.analysis.result import Analysis
-from stetho.api.arguments import PathLike, listed
-from stetho.audio.decode import open_audio
+from stetho.api.arguments import PathLike, listed, opened
 from stetho.audio.recording import Audio, Recording
+from stetho.audio.take import Take, flow_channel
+from stetho.cache import code_hash, fingerprint
+from stetho.datasets.flow import Flow, read_flow
 from stetho.errors import InputError, UsageError
-from stetho.jobs import progress, run_jobs
-from stetho.pipeline.predictor import FramePredictor, WindowPredictor, load_predictor
-from stetho.reports.folder import ReportFolder, alias
+from stetho.jobs import on_cluster, run_jobs
+from stetho.pipeline.predictor import ClassPredictor, FramePredictor, load_predictor
+from stetho.progress import progress
+from stetho.reports.folder import Place, ReportFolder, alias, hash_file
+
+_REPORT_CODE = ("analysis/*.py", "reports/*.py", "reports/templates/*", "pipeline/models/*/*.json")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +32,18 @@ class Result(Analysis):
     """An analysis that can show itself. In a notebook it appears as its report."""
 
     audio: Audio = field(repr=False)
+    predictor: FramePredictor | ClassPredictor = field(repr=False)
+
+    def explain(self) -> dict[int, Evidence]:
+        """What spoke for a network's `prediction`, by the number of each of a few segments."""
+        return explain_prediction(self, self.audio, self.predictor)
 
     def to_html(self, *, anonymous: bool = False) -> str:
         """The report, as one page that works offline. `anonymous` leaves out audio and name."""
         from stetho.reports.pages import recording_page
 
         shown = replace(self, file=None) if anonymous else self
-        return recording_page(shown, self.audio, playable=not anonymous)
+        return recording_page(shown, self.audio, self.explain(), playable=not anonymous)
 
     def _repr_html_(self) -> str:
         style = "width: 100%; height: 52rem; border: 0"
@@ -44,31 +56,35 @@ def analyze(
     sample_rate: float | None = None,
     channel: int | None = None,
     model: PathLike = "detector",
+    flow: PathLike | Flow | None = None,
+    inspiration: Literal["positive", "negative"] | None = None,
 ) -> Result:
     """Analyze one recording: a file, a `Recording`, or samples with their `sample_rate`.
 
     The detector hears the mix of all live channels, or `channel` alone, counted from 1. A
-    `model` from `train` takes its place or, if it is a classifier, adds a `prediction`.
+    `model` from `train` takes its place or, if it is a classifier, adds a `prediction`. `flow` is
+    the airflow: a `Flow`, an audio or CSV file, or one of the file's channels, as `"channel 15"`.
+    `inspiration` is its sign while breathing in.
 
     >>> import stetho
     >>> result = analyze(stetho.simulate(wheezes=1).recording)
     >>> result.findings["wheeze"].present
     True
     """
-    is_array = not isinstance(source, str | os.PathLike | Recording)
-    if is_array == (sample_rate is None):
-        raise UsageError("Give one path, a Recording, or an array of samples with its sample_rate.")
-    file = None
-    audio: Audio
-    if isinstance(source, str | os.PathLike):
-        file = os.fspath(source)
-        audio = open_audio(file)
-    elif isinstance(source, Recording):
-        audio = source
-    else:
-        audio = Recording.from_array(source, sample_rate or 0)
-    analysis = analyze_audio(audio, load_predictor(model), file=file, channel=channel)
-    return Result(**vars(analysis), audio=audio)
+    named = "" if flow is None or isinstance(flow, Flow) else os.fspath(flow)
+    audio, file = opened(source, sample_rate, named)
+    if file is None and flow_channel(named) is not None:
+        raise UsageError("For samples, give the airflow as Flow(values, sample_rate).")
+    airflow = flow if isinstance(flow, Flow) else read_flow(Take((file or "",), named))
+    options = {"channel": channel, "flow": airflow, "inspiration": inspiration}
+    return analyze_with(load_predictor(model), audio, file, **options)
+
+
+def analyze_with(
+    predictor: FramePredictor | ClassPredictor, audio: Audio, file: str | None, **options: Any
+) -> Result:
+    analysis = analyze_audio(audio, predictor, file=file, **options)
+    return Result(**vars(analysis), audio=audio, predictor=predictor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,30 +95,62 @@ class Batch:
     """For each file, what the results that are written call it."""
     empty_folders: list[Failure]
     folder: ReportFolder | None
-    predictor: FramePredictor | WindowPredictor
-    channel: int | None
+    job: "_Job"
     jobs: int | None
+    cluster: str | None
+
+    @property
+    def classifies(self) -> bool:
+        return isinstance(self.job.predictor, ClassPredictor)
 
     def __iter__(self) -> Iterator[Analysis | Failure]:
         yield from self.empty_folders
-        outcomes = run_jobs(self._analyze, list(self.names), jobs=self.jobs)
-        for outcome in progress(outcomes, "Analyzing", total=len(self.names)):
-            if self.folder:
-                self.folder.add(outcome)
-            yield outcome
+        work = [(file, self.folder.place(file) if self.folder else None) for file in self.names]
+        with on_cluster(self.cluster):
+            outcomes = run_jobs(self.job, work, jobs=self.jobs)
+            for outcome in progress(outcomes, "Analyzing", total=len(work)):
+                if self.folder:
+                    self.folder.add(outcome)
+                yield outcome
         if self.folder:
             self.folder.write_index()
 
-    def _analyze(self, file: str) -> Analysis | Failure:
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """One file's work, which may be done on another machine."""
+
+    predictor: FramePredictor | ClassPredictor
+    channel: int | None
+    flow: str
+    inspiration: str | None
+    settings: str
+    """A hash of all that a report depends on, but for its recording."""
+
+    def __call__(self, item: tuple[str, Place | None]) -> Analysis | Failure:
+        file, place = item
         try:
-            audio = open_audio(file)
-            analysis = analyze_audio(audio, self.predictor, file=file, channel=self.channel)
-            if self.folder:
-                self.folder.write_recording(analysis, audio)
+            return self._analyze(Take((file,), self.flow), place)
         except InputError as error:
             return Failure.of(file, error)
         except OSError as error:
             return Failure(file, f"reading it or writing its report failed: {error.strerror}.")
+
+    def _analyze(self, take: Take, place: Place | None) -> Analysis:
+        audio, content = take.open(), hash_file(take.paths[0]) if place else ""
+        analysis = analyze_audio(
+            audio,
+            self.predictor,
+            file=take.paths[0],
+            channel=self.channel,
+            flow=read_flow(take),
+            inspiration=self.inspiration,
+            key=content,
+        )
+        source = f"{content} {fingerprint(self.settings, place and (place.name, place.anonymous))}"
+        if place and not place.holds(source):
+            evidence = explain_prediction(analysis, audio, self.predictor)
+            place.write(analysis, audio, evidence, source)
         return analysis
 
 
@@ -113,16 +161,25 @@ def analyze_many(
     anonymous: bool = False,
     channel: int | None = None,
     model: PathLike = "detector",
+    flow: PathLike | None = None,
+    inspiration: Literal["positive", "negative"] | None = None,
     jobs: int | None = None,
+    cluster: str | None = None,
 ) -> Batch:
     """Analyze files and folders on `jobs` cores (default: all), writing reports into `out`.
 
     A file that cannot be read gives a `Failure`, and the rest go on. With `anonymous`, what is
-    written holds no audio and no file name.
+    written holds no audio and no file name. `cluster` is the address of a Dask scheduler.
+    Reports that `out` already has are not made again.
     """
-    given = listed(paths)
+    given, airflow = listed(paths), os.fspath(flow or "")
     predictor = load_predictor(model)
     files, empty = gather(given)
+    if airflow and flow_channel(airflow) is None and len(files) > 1:
+        raise UsageError("A file of airflow belongs to one recording. Give one, or a channel.")
     folder = None if out is None else ReportFolder(Path(out), given, files, anonymous=anonymous)
     names = {file: alias(number) if anonymous else file for number, file in enumerate(files, 1)}
-    return Batch(folder.names if folder else names, empty, folder, predictor, channel, jobs)
+    choices = predictor.description.model_dump_json(), channel, airflow, inspiration
+    settings = fingerprint(code_hash(_REPORT_CODE), hash_file(airflow), *choices) if folder else ""
+    job = _Job(predictor, channel, airflow, inspiration, settings)
+    return Batch(folder.names if folder else names, empty, folder, job, jobs, cluster)

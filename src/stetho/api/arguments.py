@@ -3,7 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+from numpy.typing import ArrayLike
+
+from stetho.audio.recording import Audio, Recording
+from stetho.audio.take import Take
 from stetho.errors import UsageError
 
 PathLike = str | os.PathLike[str]
@@ -15,12 +20,33 @@ def listed(paths: PathLike | Iterable[PathLike]) -> list[str]:
     ]
 
 
+def opened(
+    source: PathLike | Recording | ArrayLike, sample_rate: float | None, flow: str = ""
+) -> tuple[Audio, str | None]:
+    """The sound, and its file's name if it has one."""
+    is_array = not isinstance(source, str | os.PathLike | Recording)
+    if is_array == (sample_rate is None):
+        raise UsageError("Give one path, a Recording, or an array of samples with its sample_rate.")
+    if isinstance(source, str | os.PathLike):
+        return Take((os.fspath(source),), flow).open(), os.fspath(source)
+    if isinstance(source, Recording):
+        return source, None
+    return Recording.from_array(source, sample_rate or 0), None
+
+
+def new_folder(out: PathLike) -> Path:
+    folder = Path(out).resolve()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{out}: this exists already. Choose a new folder, or remove it.")
+    return folder
+
+
 @contextmanager
-def train_extra() -> Iterator[None]:
-    """Turn a missing library of the `train` extra into one line that says how to get it."""
+def extra(name: str) -> Iterator[None]:
+    """Turn a missing library of an extra into one line that says how to get it."""
     try:
         yield
     except ModuleNotFoundError as error:
         raise UsageError(
-            f'This needs {error.name}. In stetho\'s source folder, run: pip install ".[train]"'
+            f'This needs {error.name}. In stetho\'s source folder, run: pip install ".[{name}]"'
         ) from error

@@ -7,9 +7,11 @@ from stetho.analysis.batch import Failure, gather
 from stetho.analysis.export_features import write_features
 from stetho.api.arguments import PathLike, listed
 from stetho.errors import InputError, UsageError
+from stetho.jobs import on_cluster
+from stetho.pipeline.feature_stages import Ordinal, Spectral
 from stetho.pipeline.recipe_files import checked
 from stetho.pipeline.stages import Resample
-from stetho.pipeline.windows import Ordinal, Spectral, Windows
+from stetho.pipeline.tasks import Windows
 
 _STAGES: dict[str, type[Ordinal | Spectral]] = {
     "gwop": Ordinal,
@@ -29,6 +31,7 @@ def export_features(
     overlap: float = 0.5,
     sample_rate: int = 8000,
     jobs: int | None = None,
+    cluster: str | None = None,
 ) -> list[Failure]:
     """Write a Parquet table with a row for each window; return the inputs that could not be read.
 
@@ -44,4 +47,5 @@ def export_features(
     files, empty = gather(listed(paths))
     if not files:
         raise InputError("\n".join(map(str, empty)))
-    return empty + write_features(files, Path(out), stage, windows, rate, jobs)
+    with on_cluster(cluster):
+        return empty + write_features(files, Path(out), stage, windows, rate, jobs)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from stetho.api.arguments import PathLike, listed, train_extra
+from stetho.api.arguments import PathLike, extra, listed, new_folder
 from stetho.cache import fingerprint
 from stetho.datasets.dataset import Dataset
 from stetho.datasets.load import load_dataset
@@ -19,9 +19,11 @@ from stetho.errors import UsageError
 from stetho.evaluation.predictions import read_predictions
 from stetho.evaluation.protocols import check_protocol
 from stetho.evaluation.scores import LevelledScores, score_levels
+from stetho.jobs import on_cluster
 from stetho.pipeline.predictor import load_predictor
 from stetho.pipeline.recipe_files import bundled, load_recipe, read_toml
 from stetho.pipeline.saved import Description, model_folder, write_model
+from stetho.pipeline.schema.recipe import Robustness
 
 if TYPE_CHECKING:
     from stetho.evaluation.audit import Audit
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 Data = PathLike | Dataset | Iterable[PathLike | Dataset]
 
 
-@train_extra()
+@extra("train")
 def train(
     recipe: PathLike,
     *,
@@ -51,9 +53,7 @@ def train(
     from stetho.training.train import train_model
 
     settings = load_recipe(os.fspath(recipe), profile=profile, overrides=overrides)
-    folder = Path(out).resolve()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(f"{out}: this exists already. Choose a new folder, or remove it.")
+    folder = new_folder(out)
     dataset = surveyed(data, jobs)
     model = train_model(
         settings, dataset, name=Path(recipe).stem, profile=profile, note=note, jobs=jobs
@@ -62,7 +62,7 @@ def train(
     return model.description
 
 
-@train_extra()
+@extra("train")
 def evaluate(
     recipe: PathLike | None = None,
     *,
@@ -72,21 +72,30 @@ def evaluate(
     profile: str | None = None,
     overrides: Mapping[str, object] | None = None,
     by: Sequence[str] = (),
+    robustness: bool = False,
     out: PathLike | None = None,
     anonymous: bool = False,
     jobs: int | None = None,
+    cluster: str | None = None,
 ) -> "Run":
     """Cross-validate a `recipe`, or validate a finished `model`, on `data`.
 
     The protocol is `patient` and the profile `standard` unless given. `by` names more columns to
     break the results down by. With `out`, the results and the report are written there; `{}` in its
     last part becomes a name made from the run's setup. `anonymous` keeps audio out of the report.
+    `robustness` also scores under white noise and heart sounds, from 30 to 0 dB. `cluster` is the
+    address of a Dask scheduler that takes the place of this machine's cores.
     """
     from stetho.experiments.external import model_setup, run_model
+    from stetho.experiments.robustness import USUAL_SNR_DB, noises_of
     from stetho.experiments.runner import recipe_setup, run_recipe
     from stetho.reports.run_folder import check_free, write_report, write_run
 
+    noisy = Robustness(snr_db=USUAL_SNR_DB if robustness else ())
     if recipe is not None and model is None:
+        overrides = ({"robustness.snr_db": noisy.snr_db} if robustness else {}) | {
+            **(overrides or {})
+        }
         protocol, profile = check_protocol(protocol or "patient"), profile or "standard"
         settings = load_recipe(os.fspath(recipe), profile=profile, overrides=overrides)
         dataset = surveyed(data, jobs, protocol == "cross-dataset")
@@ -98,7 +107,7 @@ def evaluate(
         predictor = load_predictor(model)
         dataset = surveyed(data, jobs)
         setup = model_setup(predictor.description, dataset)
-        work = partial(run_model, predictor, model_folder(model))
+        work = partial(run_model, predictor, model_folder(model), noises=noises_of(noisy))
     else:
         raise UsageError(
             "Give a recipe, or a finished model with no protocol, profile or settings."
@@ -112,14 +121,15 @@ def evaluate(
         )
         check_free(folder, setup)
     columns = [find_column(dataset.recordings, name) for name in listed(by)]
-    run = work(dataset, setup, by=columns, jobs=jobs)
+    with on_cluster(cluster):
+        run = work(dataset, setup, by=columns, jobs=jobs)
     if folder:
         write_run(folder, run)
         write_report(folder, run, playable=not anonymous)
     return replace(run, folder=folder)
 
 
-@train_extra()
+@extra("train")
 def audit(data: Data, *, target: str | None = None, jobs: int | None = None) -> "Audit":
     """Look for what could inflate a result on `data`. By default, for its label and diagnosis."""
     from stetho.evaluation.audit import audit_recordings
@@ -132,7 +142,7 @@ def score(predictions: PathLike) -> LevelledScores:
     return score_levels(read_predictions(Path(predictions)))
 
 
-@train_extra()
+@extra("train")
 def compare(runs: Iterable[PathLike]) -> "Comparison":
     """Compare each run with the first. A run is a folder of results, or a predictions table."""
     from stetho.evaluation.compare import compare_runs
@@ -149,10 +159,14 @@ def recipes() -> dict[str, dict[str, str]]:
 
 
 def surveyed(data: Data, jobs: int | None, separate_cohorts: bool = False) -> Dataset:
+    return survey(Dataset.combine(loaded(data), separate_cohorts=separate_cohorts), jobs=jobs)
+
+
+def loaded(data: Data) -> list[Dataset]:
     if isinstance(data, pd.DataFrame):
         raise UsageError("Save the DataFrame as a manifest, and give its path.")
     parts = [data] if isinstance(data, str | os.PathLike | Dataset) else data
     datasets = [part if isinstance(part, Dataset) else load_dataset(part) for part in parts]
     if not datasets:
         raise UsageError("Give at least one dataset or manifest.")
-    return survey(Dataset.combine(datasets, separate_cohorts=separate_cohorts), jobs=jobs)
+    return datasets

@@ -1,14 +1,19 @@
 """Reproducing a paper's tables."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stetho.api.arguments import PathLike, train_extra
-from stetho.api.research import Data, surveyed
-from stetho.evaluation.protocols import check_protocol
+from stetho.api.arguments import PathLike, extra, listed
+from stetho.api.research import Data, loaded
+from stetho.datasets.dataset import Dataset
+from stetho.datasets.survey import survey
+from stetho.datasets.tables import find_column
+from stetho.jobs import on_cluster
+from stetho.progress import progress
 from stetho.reports.tables import Table
 
 if TYPE_CHECKING:
@@ -22,6 +27,8 @@ class Reproduction:
     runs: dict[str, dict[str, "Results"]]
     """By protocol, then by variation."""
     tables: list[Table]
+    skipped: tuple[str, ...] = ()
+    """What was left out for lack of data."""
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `study.json`."""
@@ -33,8 +40,8 @@ class Reproduction:
             "name": self.name,
             "description": self.description,
             "profile": first.profile,
-            "data": list(first.data),
-            "warnings": list(study_warnings(every)),
+            "data": list(dict.fromkeys(name for results in every for name in results.setup.data)),
+            "warnings": [*self.skipped, *study_warnings(every)],
             "metrics": {
                 protocol: {
                     name: r.model_dump(include={"metrics"})["metrics"] for name, r in own.items()
@@ -44,55 +51,78 @@ class Reproduction:
         }
 
 
-@train_extra()
+@extra("train")
 def reproduce(
     study: PathLike,
     *,
     data: Data,
     protocols: Sequence[str] = (),
+    only: Sequence[str] = (),
     profile: str = "standard",
     overrides: Mapping[str, object] | None = None,
     out: PathLike | None = None,
     jobs: int | None = None,
+    cluster: str | None = None,
 ) -> Reproduction:
-    """Run each variation of a study under each protocol; by default, the study's own.
+    """Run each variation of a study, or `only` some, under each protocol; by default, its own.
 
     With `out`, the tables and a report are written there, and each run to `PROTOCOL/VARIATION`.
     """
-    from stetho.experiments.runner import run_recipe
-    from stetho.experiments.study import plan_study, setups_of
-    from stetho.jobs import progress
-    from stetho.reports.run_folder import check_free_for_study, write_run, write_study
-    from stetho.reports.run_tables import baseline_table, gain_tables
+    from stetho.experiments.pretrain import with_pretraining
+    from stetho.experiments.runner import recipe_setup, run_recipe
+    from stetho.experiments.study import plan_study
+    from stetho.reports.run_folder import check_free_for_study, write_report, write_run, write_study
+    from stetho.reports.run_tables import baseline_table, explanation_tables, gain_tables
     from stetho.reports.study_tables import split_title, study_tables
 
-    plan = plan_study(os.fspath(study), profile=profile, overrides=overrides or {})
-    protocols = [check_protocol(protocol) for protocol in protocols or plan.study.protocols]
-    cohorts = {
-        apart: surveyed(data, jobs, apart) for apart in {p == "cross-dataset" for p in protocols}
-    }
-    datasets = {protocol: cohorts[protocol == "cross-dataset"] for protocol in protocols}
-    setups = setups_of(plan, datasets)
+    options = {"protocols": listed(protocols), "only": listed(only)}
+    plan = plan_study(os.fspath(study), profile=profile, overrides=overrides or {}, **options)
+    datasets = loaded(data)
+    plan = plan.given(datasets, whole=not only)
+    print(*plan.skipped, sep="\n", end="\n" * bool(plan.skipped), file=sys.stderr)
+    datasets = [survey(dataset, jobs=jobs) for dataset in datasets]
+
+    def pooled(names: Sequence[str], protocol: str = "") -> Dataset:
+        own = [each for each in datasets if not names or each.sources[0].name in names]
+        return Dataset.combine(own, separate_cohorts=protocol == "cross-dataset")
+
+    steps = [(step, pooled(step.data, step.protocol)) for step in plan.steps]
+    setups = [
+        recipe_setup(step.recipe, own, name=step.name, protocol=step.protocol, profile=profile)
+        for step, own in steps
+    ]
     if out is not None:
         check_free_for_study(Path(out), setups)
 
-    runs: dict[str, dict[str, Results]] = {protocol: {} for protocol in protocols}
+    runs: dict[str, dict[str, Results]] = {}
     appendix: dict[str, Table] = {}
-    for setup in progress(setups, "Runs", total=len(setups)):
-        run = run_recipe(plan.recipes[setup.name], datasets[setup.protocol], setup, jobs=jobs)
-        # Of each kind, the first variation that has one.
-        for table in baseline_table(run.results), *gain_tables(run.gain):
-            title = f"{table.title}: {split_title(run.results)}"
-            appendix.setdefault(title, replace(table, title=title))
-        runs[setup.protocol][setup.name] = run.results
-        if out is not None:
-            write_run(Path(out, setup.protocol, setup.name), run)
-    done = Reproduction(
-        plan.name,
-        plan.study.description,
-        runs,
-        [*study_tables(plan.study, runs), *appendix.values()],
-    )
+    reported: dict[str, str] = {}
+    work = progress(zip(steps, setups, strict=True), "Runs", total=len(steps))
+    with on_cluster(cluster):
+        for (step, dataset), setup in work:
+            recipe, variation = step.recipe, plan.study.variations[step.name]
+            if step.pretrain:
+                recipe = with_pretraining(recipe, step.pretrain[0], pooled(step.pretrain[1]), jobs)
+            columns = [find_column(dataset.recordings, name) for name in variation.by]
+            run = run_recipe(recipe, dataset, setup, by=columns, jobs=jobs)
+            results = runs.setdefault(step.protocol, {})[step.name] = run.results
+            # Of each kind, the first variation that has one.
+            title = f"{variation.title}, {split_title(results)}"
+            for table in (
+                baseline_table(results),
+                *gain_tables(run.gain),
+                *explanation_tables(results),
+            ):
+                name = f"{table.title}: {split_title(results)}"
+                note = f"Of {variation.title}. {table.note}"
+                appendix.setdefault(name, replace(table, title=name, note=note))
+            if out is not None:
+                write_run(Path(out, step.protocol, step.name), run)
+                if variation.report:
+                    write_report(Path(out, step.protocol, step.name), run, playable=False)
+                    reported[f"{step.protocol}/{step.name}"] = title
+    tables = [*study_tables(plan.study, runs), *appendix.values()]
+    done = Reproduction(plan.name, plan.study.description, runs, tables, plan.skipped)
     if out is not None:
-        write_study(Path(out), done.to_dict(), done.tables)
+        write_study(Path(out), done.to_dict(), done.tables, reported)
     return done

@@ -52,6 +52,7 @@ def open_audio(path: str | os.PathLike[str]) -> Audio:
     """Open a file of any length: a short one is read at once, a long one as it is used."""
     blocks = _decode(os.fspath(path))
     first = next(blocks)
+    check_sample_rate(first.sample_rate, os.fspath(path))
     if next(blocks, None) is None:
         return first
     return AudioFile(os.fspath(path), first.sample_rate, first.channels)
@@ -59,6 +60,13 @@ def open_audio(path: str | os.PathLike[str]) -> Audio:
 
 def read_audio(path: str | os.PathLike[str]) -> Recording:
     """Read a whole file, with all of its channels, at its own sample rate."""
+    recording = read_signal(path)
+    check_sample_rate(recording.sample_rate, os.fspath(path))
+    return recording
+
+
+def read_signal(path: str | os.PathLike[str]) -> Recording:
+    """The same for what need not be sound, such as airflow, and may have any rate."""
     blocks = list(_decode(os.fspath(path)))
     return Recording(np.hstack([block.samples for block in blocks]), blocks[0].sample_rate)
 
@@ -113,7 +121,6 @@ def _blocks(container: InputContainer, path: str) -> Iterator[Recording]:
     for frame in container.decode(audio=0):
         if not rate:
             rate, channels = frame.sample_rate, frame.layout.nb_channels
-            check_sample_rate(rate, path)
         elif (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
             raise InputError(f"{path}: the sample rate or channel count changes midway.")
         samples = frame.to_ndarray()

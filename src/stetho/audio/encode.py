@@ -1,28 +1,52 @@
-"""Writing 16-bit audio."""
+"""Writing audio."""
 
-from collections.abc import Iterable
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, Self
 
 import av
 import numpy as np
 
 from stetho.arrays import Floats
 
-_CODECS = {"wav": "pcm_s16le", "flac": "flac"}
+Kind = Literal["wav", "flac", "float"]
+"""16-bit WAV or FLAC, or WAV of 32-bit floats."""
+
+_FORMS = {"wav": ("wav", "pcm_s16le"), "flac": ("flac", "flac"), "float": ("wav", "pcm_f32le")}
 
 
-def write_audio(
-    file: BinaryIO, blocks: Iterable[Floats], sample_rate: int, *, kind: Literal["wav", "flac"]
-) -> None:
-    """Encode consecutive blocks of one channel, each of shape (samples,), with full scale at 1."""
-    with av.open(file, "w", format=kind) as container:
-        stream = container.add_stream(_CODECS[kind], rate=sample_rate, layout="mono")
+class AudioWriter:
+    """Encodes consecutive blocks, with full scale at 1. The file is whole after the `with`."""
+
+    def __init__(self, file: BinaryIO, sample_rate: int, kind: Kind, channels: int = 1) -> None:
+        container, codec = _FORMS[kind]
+        self._is_float, self._rate = kind == "float", sample_rate
+        self._layout = {1: "mono", 2: "stereo"}.get(channels, f"{channels} channels")
+        # Past 4 GB, a WAV file needs the larger header.
+        options = {"rf64": "auto"} if self._is_float else {}
+        self._container = av.open(file, "w", format=container, container_options=options)
+        stream = self._container.add_stream(codec, rate=sample_rate, layout=self._layout)
         assert isinstance(stream, av.AudioStream)
         # At low sample rates the default frames are tiny, and each costs a call from Python.
         stream.options = {"frame_size": "4608"} if kind == "flac" else {}
-        for block in filter(len, blocks):
-            pcm = np.rint(np.clip(block, -1, 1) * 32767).astype(np.int16)
-            frame = av.AudioFrame.from_ndarray(pcm[None], format="s16", layout="mono")
-            frame.sample_rate = sample_rate
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
+        self._stream = stream
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._container:
+            self._container.mux(self._stream.encode(None))
+
+    def write(self, block: Floats) -> None:
+        """`block` has the shape (samples,) or (channels, samples)."""
+        if not block.size:
+            return
+        packed = np.ascontiguousarray(block.T, np.float32).reshape(1, -1)
+        values = packed if self._is_float else np.rint(packed.clip(-1, 1) * 32767).astype(np.int16)
+        frame = av.AudioFrame.from_ndarray(values, "flt" if self._is_float else "s16", self._layout)
+        frame.sample_rate = self._rate
+        self._container.mux(self._stream.encode(frame))
+
+
+def write_audio(file: BinaryIO, samples: Floats, sample_rate: int, *, kind: Kind) -> None:
+    with AudioWriter(file, sample_rate, kind, len(np.atleast_2d(samples))) as writer:
+        writer.write(samples)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,10 @@ class Span:
     def length(self) -> float:
         """In seconds."""
         return self.end_s - self.start_s
+
+    def times(self) -> dict[str, Any]:
+        """To the millisecond, as results give them."""
+        return {"start_s": round(self.start_s, 3), "end_s": round(self.end_s, 3)}
 
     def at(self, share: float) -> float:
         """The time by which `share` of the span has passed."""

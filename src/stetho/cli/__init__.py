@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import stetho
-from stetho.cli import analyze, research
+from stetho.cli import analyze, deploy, research, signals
 from stetho.errors import StethoError, UsageError
 
 _INTERRUPTED = 130
@@ -21,8 +21,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(analyze.analyze, analyze.demo, research.audit, research.evaluate, research.train),
+    *(analyze.analyze, analyze.demo, signals.separate, signals.simulate),
+    *(research.audit, research.evaluate, research.train),
     *(research.reproduce, research.score, research.compare, research.features, research.recipes),
+    *(deploy.serve, deploy.export),
 ):
     app.command()(command)
 

@@ -3,15 +3,16 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 import stetho
-from stetho.cli.options import Jobs
+from stetho.cli.options import Cluster, Jobs
 
 if TYPE_CHECKING:
+    from stetho.analysis.classify import Prediction
     from stetho.analysis.result import Analysis
 
 
@@ -35,26 +36,49 @@ def analyze(
     model: Annotated[
         str, Option(metavar="NAME_OR_DIR", help="A bundled model, or one from `stetho train`.")
     ] = "detector",
+    patient: Annotated[
+        bool, Option("--one-patient", help="End with a classifier's answer for all the files.")
+    ] = False,
+    flow: Annotated[
+        str | None, Option(metavar="FILE_OR_CHANNEL", help="Airflow: audio, CSV, or as `15`.")
+    ] = None,
+    inspiration: Annotated[
+        Literal["positive", "negative"] | None, Option(help="The airflow's sign, breathing in.")
+    ] = None,
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Report quality, crackles, wheezes and breathing for recordings."""
     out = out or (None if as_json else Path("stetho-results"))
     batch = stetho.analyze_many(
-        paths, out=out, anonymous=anonymous, channel=channel, model=model, jobs=jobs
+        paths,
+        out=out,
+        anonymous=anonymous,
+        channel=channel,
+        model=model,
+        flow=flow,
+        inspiration=inspiration,
+        jobs=jobs,
+        cluster=cluster,
     )
-    failed = False
+    if patient and not batch.classifies:
+        raise stetho.UsageError("--one-patient needs a classifier. Give one with --model.")
+    failed, kept = False, []
     for outcome in batch:
         if isinstance(outcome, stetho.Failure):
             failed = True
             print(outcome, file=sys.stderr)
             continue
         file = str(outcome.file)
+        kept += [outcome] * patient
         if anonymous:
             print(f"{batch.names[file]} is {file}", file=sys.stderr)
         if as_json:
             print(json.dumps(outcome.to_dict() | {"file": batch.names[file]}), flush=True)
         else:
             print(_summary(outcome, batch.names[file], brief=len(batch.names) > 1), flush=True)
+    if kept:
+        print(_patient(stetho.decide_patient(kept), as_json=as_json))
     if batch.folder and (batch.folder.index or not failed):
         page = batch.folder.index or batch.folder.report(*batch.names)
         print(f"Report: {page}", file=sys.stderr)
@@ -74,6 +98,14 @@ def demo(
         write_audio(file, recording.samples, recording.sample_rate, kind="wav")
     print("Simulated breathing with crackles and wheezes, not a patient.", file=sys.stderr)
     analyze([str(path)], out=out)
+
+
+def _patient(found: "Prediction", *, as_json: bool) -> str:
+    from stetho.reports import wording
+
+    return (
+        json.dumps({"patient": found.to_dict()}) if as_json else f"Patient: {wording.answer(found)}"
+    )
 
 
 def _summary(analysis: "Analysis", name: str, *, brief: bool) -> str:

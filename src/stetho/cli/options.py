@@ -16,6 +16,9 @@ Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
 ]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Cores to use. Default: all.")]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler, to work in this machine's place.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

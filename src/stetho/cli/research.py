@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import stetho
-from stetho.cli.options import Data, Jobs, Json, MoreData, Overrides, Profile, parsed
+from stetho.cli.options import Cluster, Data, Jobs, Json, MoreData, Overrides, Profile, parsed
 
 if TYPE_CHECKING:
     from stetho.reports.tables import Table
@@ -31,10 +31,10 @@ def train(
     jobs: Jobs = None,
 ) -> None:
     """Fit a recipe and save the model. Run it again to resume."""
-    from stetho.pipeline.saved import CARD
+    from stetho.pipeline.saved import CARD, SeparatorDescription
 
     data = [*data, *(more_data or [])]
-    stetho.train(
+    model = stetho.train(
         recipe,
         data=data,
         out=out,
@@ -44,7 +44,9 @@ def train(
         jobs=jobs,
     )
     print((out / CARD).read_text(encoding="utf-8"))
-    print(f"Saved. To use it: stetho analyze FILE --model {out}", file=sys.stderr)
+    separates = isinstance(model, SeparatorDescription)
+    use = "separate FILE --out DIR --method" if separates else "analyze FILE --model"
+    print(f"Saved. To use it: stetho {use} {out}", file=sys.stderr)
 
 
 def evaluate(
@@ -68,8 +70,12 @@ def evaluate(
         Path | None, Option(metavar="DIR", help="Default: a folder in stetho-runs.")
     ] = None,
     anonymous: Annotated[bool, Option("--anonymous", help="Keep audio out of the report.")] = False,
+    robustness: Annotated[
+        bool, Option("--robustness", help="Also score under noise and heart sounds, 30 to 0 dB.")
+    ] = False,
     as_json: Json = False,
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Measure a recipe or a model on unseen patients, beside baselines."""
     data = [*data, *(more_data or [])]
@@ -86,16 +92,18 @@ def evaluate(
         by=by or (),
         out=out or Path("stetho-runs", "{}"),
         anonymous=anonymous,
+        robustness=robustness,
+        cluster=cluster,
         jobs=jobs,
     )
-    from stetho.reports.run_tables import baseline_table, finding_tables, left_out_tables
+    from stetho.reports.run_tables import printed_tables
 
     results = run.results
     if as_json:
         print(json.dumps(run.to_dict()))
     else:
         _print(
-            [baseline_table(results), *finding_tables(results), *left_out_tables(results)],
+            printed_tables(results),
             results.warnings,
         )
     print(f"Report: {run.folder}/report.html", file=sys.stderr)
@@ -109,6 +117,9 @@ def reproduce(
         list[str] | None,
         Option(metavar="P", help=f"{_PROTOCOLS}. Repeatable. Default: the study's."),
     ] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="VARIATION", help="Run only this. Repeatable.")
+    ] = None,
     profile: Profile = "standard",
     overrides: Overrides = None,
     out: Annotated[
@@ -116,6 +127,7 @@ def reproduce(
     ] = None,
     as_json: Json = False,
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Run a study, and set its tables beside the published ones."""
     out = out or Path("stetho-runs", f"study-{Path(study).stem}-{profile}")
@@ -123,6 +135,8 @@ def reproduce(
         study,
         data=[*data, *(more_data or [])],
         protocols=protocol or (),
+        only=only or (),
+        cluster=cluster,
         profile=profile,
         overrides=parsed(overrides),
         out=out,
@@ -200,7 +214,7 @@ def recipes(
         return
     for kind, described in stetho.recipes().items():
         print(
-            kind.capitalize(), *(f"  {key:<14} {text}" for key, text in described.items()), sep="\n"
+            kind.capitalize(), *(f"  {key:<16} {text}" for key, text in described.items()), sep="\n"
         )
 
 
@@ -213,6 +227,7 @@ def features(
     sample_rate: Annotated[int, Option(metavar="HZ", help="Resample to this.")] = 8000,
     overrides: Overrides = None,
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Write the features of each window of each recording to Parquet."""
     failures = stetho.export_features(
@@ -223,6 +238,7 @@ def features(
         seconds=seconds,
         overlap=overlap,
         sample_rate=sample_rate,
+        cluster=cluster,
         jobs=jobs,
     )
     print(*failures, f"Features: {out}", sep="\n", file=sys.stderr)

@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 import pandas as pd
 
+from stetho.audio.take import flow_channel
 from stetho.datasets.dataset import Dataset, Row, Source, findings_in, plain_ids, sound_label
 from stetho.datasets.event_files import read_events
 from stetho.datasets.tables import Table, read_table, to_label, to_number, to_yes_no
@@ -34,7 +35,9 @@ def read_manifest(path: Path) -> Dataset:
     locate = partial(_locate, folder=path.parent, listing=cache(_listing))
     parsers: dict[str, Callable[[str], object]] = {
         **dict.fromkeys(["crackle", "wheeze", "poor_quality"], to_yes_no),
-        **dict.fromkeys(["events", "flow"], locate),
+        "events": locate,
+        "flow": lambda text: locate(text) if flow_channel(text) is None else text,
+        "flow_rate": to_number,
         "age": _to_age,
         "sex": lambda text: _SEXES.get(text.lower(), to_label(text)),
         "split": _to_split,

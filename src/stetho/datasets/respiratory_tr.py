@@ -36,6 +36,7 @@ def read(root: Path, files: list[Path]) -> Dataset:
                 "site": site,
                 "diagnosis": "copd" if patient in severities else None,
                 "label": severities.get(patient),
+                "severity": severities.get(patient),
             }
         )
     return Dataset.from_rows(SOURCE, recordings, [])

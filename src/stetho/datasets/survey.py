@@ -8,14 +8,20 @@ import pandas as pd
 from stetho.audio.decode import open_audio
 from stetho.datasets.dataset import Dataset
 from stetho.errors import InputError
-from stetho.jobs import progress, run_jobs
+from stetho.jobs import run_jobs
+from stetho.progress import progress
 
 
 def survey(dataset: Dataset, *, jobs: int | None = None) -> Dataset:
-    """Give each recording its `digest` and `duration_s`, or the `unreadable` file's message."""
+    """Add each file's `digest`, `duration_s` and `channel_count`, or why it is `unreadable`."""
     table = dataset.recordings
     rows = progress(run_jobs(_measure, list(table.path), jobs=jobs), "Reading", total=len(table))
-    types = {"digest": "string", "duration_s": "float64", "unreadable": "string"}
+    types = {
+        "digest": "string",
+        "duration_s": "float64",
+        "channel_count": "Int64",
+        "unreadable": "string",
+    }
     found = pd.DataFrame(list(rows), table.index, list(types)).astype(types)
     # An annotation may run a little past the end, but not twice as far.
     ends = dataset.events.groupby("recording").end_s.max()
@@ -26,7 +32,7 @@ def survey(dataset: Dataset, *, jobs: int | None = None) -> Dataset:
     return replace(dataset, recordings=table.assign(**{name: found[name] for name in types}))
 
 
-def _measure(path: str) -> tuple[str | None, float | None, str | None]:
+def _measure(path: str) -> tuple[str | None, float | None, int | None, str | None]:
     """The digest hashes the samples, so copies in any lossless container share it."""
     digest, length = hashlib.sha256(), 0
     try:
@@ -35,5 +41,5 @@ def _measure(path: str) -> tuple[str | None, float | None, str | None]:
             digest.update(block.T.tobytes())
             length += block.shape[1]
     except InputError as error:
-        return None, None, str(error)
-    return digest.hexdigest()[:16], length / audio.sample_rate, None
+        return None, None, None, str(error)
+    return digest.hexdigest()[:16], length / audio.sample_rate, audio.channels, None

@@ -20,6 +20,7 @@ from stetho.errors import InputError, UsageError
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null"}
 _YES = {"yes", "y", "true", "1", "1.0", "1,0", "present"}
 _NO = {"no", "n", "false", "0", "0.0", "0,0", "absent"}
+_WORKBOOKS = (".xlsx", ".xlsm")
 _ROWS_ABOVE_HEADER = 30
 _PAST_THE_END = "\n" * 9
 """Blank rows, unless an open quote has swallowed them and all rows before."""
@@ -66,13 +67,14 @@ def read_table(
         for number, cells in islice(rows, _ROWS_ABOVE_HEADER):
             names = _renamed(list(map(to_header, cells)), aliases or {})
             if set(required) <= set(names):
-                found.append(_below(path, number, names, rows))
+                found.append((number, names, rows))
                 break
     if not found:
         raise InputError(f"{path}: no row names the columns {' and '.join(required)}.")
-    if len(found) > 1:
+    # A table of one column fits every delimiter. The last leaves its decimal commas alone.
+    if len(found) > 1 and path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: {len(found)} sheets hold such a table. Put it all on one.")
-    return found[0]
+    return _below(path, *found[-1])
 
 
 def read_text(path: Path) -> str:
@@ -130,7 +132,7 @@ def _readings(path: Path) -> Iterator[Rows]:
     """The file's rows in each way of reading it: by sheet, or by delimiter."""
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: this format is not read. Save it as .xlsx or CSV.")
-    if path.suffix.lower() in (".xlsx", ".xlsm") and path.is_file():
+    if path.suffix.lower() in _WORKBOOKS and path.is_file():
         try:
             sheets = pd.read_excel(
                 path, None, header=None, dtype=str, na_filter=False, engine="openpyxl"

@@ -23,6 +23,7 @@ class TTest(Settings):
     t: float
     p: float
     p_corrected: float
+    p_unpaired: float
 
 
 class Difference(Settings):
@@ -80,16 +81,30 @@ def _same(one: pd.DataFrame, other: pd.DataFrame, also: list[str]) -> bool:
     return first == second
 
 
+def t_test(pairs: Sequence[tuple[float, float]], folds: int) -> TTest | None:
+    """Of two runs' scores on the same `folds`, which may be repeated. None if nothing varies."""
+    if folds < 2 or len(pairs) < 2:
+        return None
+    one, other = np.transpose(pairs)
+    if (one - other).std() < 1e-12:
+        return None
+    t, p = stats.ttest_1samp(one - other, 0)
+    # Nadeau and Bengio widen the variance by the ratio of test to training samples.
+    corrected = t / np.sqrt(1 + len(pairs) / (folds - 1))
+    summaries = (x for own in (one, other) for x in (own.mean(), own.std(ddof=1), len(own)))
+    return TTest(
+        folds=len(pairs),
+        t=t,
+        p=p,
+        p_corrected=2 * stats.t.sf(abs(corrected), len(pairs) - 1),
+        p_unpaired=stats.ttest_ind_from_stats(*summaries).pvalue,
+    )
+
+
 def _t_tests(one: pd.DataFrame, other: pd.DataFrame, names: list[str]) -> dict[str, TTest]:
-    gaps = score_each(one, ["seed", "fold"]) - score_each(other, ["seed", "fold"])
-    folds = one.fold.nunique()
-    tests = {}
-    for name in names:
-        values = gaps[name].dropna()
-        if folds > 1 and values.std() > 1e-12:
-            t, p = stats.ttest_1samp(values, 0)
-            # Nadeau and Bengio widen the variance by the ratio of test to training samples.
-            corrected = t / np.sqrt(1 + len(values) / (folds - 1))
-            p_corrected = 2 * stats.t.sf(abs(corrected), len(values) - 1)
-            tests[name] = TTest(folds=len(values), t=t, p=p, p_corrected=p_corrected)
-    return tests
+    first, second = (score_each(table, ["seed", "fold"]) for table in (one, other))
+    pairs = {name: pd.concat([first[name], second[name]], axis=1).dropna() for name in names}
+    tests = {
+        name: t_test(own.to_numpy().tolist(), one.fold.nunique()) for name, own in pairs.items()
+    }
+    return {name: test for name, test in tests.items() if test}

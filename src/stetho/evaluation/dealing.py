@@ -6,6 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from stetho.arrays import Ints
+
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 
 
@@ -43,6 +45,13 @@ def deal(
         dealt[neediest] += 1
         parts[group] = names[neediest]
     return groups.map(parts)
+
+
+def inner_folds(samples: pd.DataFrame, count: int) -> Ints:
+    """A fold's number for each sample, for a stage that cross-validates within a training part."""
+    groups = link(samples.patient, samples.digest)
+    even = {str(number): 1 / count for number in range(count)}
+    return np.asarray(deal(groups, kinds_of(samples.label), even, 0), int)
 
 
 def set_aside(

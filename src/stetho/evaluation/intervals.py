@@ -31,6 +31,17 @@ def bootstrap(
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
+def mean_estimates(patients: pd.Series, values: pd.DataFrame) -> dict[str, Estimate]:
+    """The mean of each column, over the rows that have a value."""
+    known, filled = values.notna().to_numpy(float), values.fillna(0).to_numpy(float)
+
+    def measure(weights: Floats) -> dict[str, Floats]:
+        with np.errstate(invalid="ignore"):
+            return dict(zip(values.columns, (weights @ filled / (weights @ known)).T, strict=True))
+
+    return estimates(bootstrap(patients, measure))
+
+
 def estimates(resampled: Mapping[str, Floats]) -> dict[str, Estimate]:
     """The value and 95% interval of each metric that the data defines."""
     found = {}

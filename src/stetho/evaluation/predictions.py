@@ -2,19 +2,24 @@
 
 Its columns are `patient`, `seed`, `fold`, `label` and `prediction`, a probability `p_CLASS` for
 each class if known, and usually `recording`, `start_s`, `end_s` and what is known of the patient.
+A model that decides otherwise than by the likeliest mean adds `threshold_CLASS`, `pooling` and
+`attention`.
 """
 
 import re
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
-from stetho.arrays import Floats
+from stetho.arrays import Floats, Ints
 from stetho.datasets.tables import Table, read_table, to_header, to_label, to_number, to_yes_no
 from stetho.errors import InputError
+from stetho.evaluation.pooling import COUNTING, OVER_RECORDINGS, Rule, leaning, pool
 
 FEWEST_PATIENTS = 6
+DECISION_COLUMNS = "^(?:threshold_.*|pooling|attention|doubt)$"
 
 _ALIASES = {
     **dict.fromkeys(["patient_id", "subject"], "patient"),
@@ -55,33 +60,51 @@ def with_probabilities(
     return own.assign(prediction=np.array(classes)[probabilities.argmax(axis=1)], **columns)
 
 
-def by_level(predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def standing_of(predictions: pd.DataFrame) -> Floats:
+    """The probabilities against their thresholds, if there are any. The greatest is the answer."""
+    scores = probabilities_of(predictions)
+    assert scores is not None
+    thresholds = predictions.reindex(columns=[f"threshold_{c}" for c in classes_of(predictions)])
+    return leaning(scores, thresholds.fillna(1).to_numpy(float))
+
+
+def by_level(predictions: pd.DataFrame, rule: Rule | None = None) -> dict[str, pd.DataFrame]:
     """Predictions for segments, and for recordings and patients where each has a single label.
 
-    A recording gets its segments' mean probabilities, and a patient their recordings'. Without
+    They are pooled by `rule`: by default the table's `pooling`, or the mean. Without
     probabilities, the predictions vote.
     """
+    rule = rule or (predictions.pooling.iloc[0] if "pooling" in predictions else "mean")
     levels = {"segment": predictions}
-    table, classes = predictions, classes_of(predictions)
-    scored = probabilities_of(predictions) is not None
+    table = predictions
     for level in "recording", "patient":
         if level not in table:
             continue
+        table = table if rule in OVER_RECORDINGS else predictions
         units = table.groupby(list({"seed", "patient", level}), sort=False)
         if units.label.nunique().max() > 1:
             break
         if units.ngroups < len(table):
-            scores = (
-                probabilities_of(table)
-                if scored
-                else table.prediction.to_numpy()[:, None] == classes
-            )
-            means = pd.DataFrame(scores, dtype=float).groupby(units.ngroup().to_numpy()).mean()
-            first = units.head(1).drop(columns=["start_s", "end_s"], errors="ignore")
-            table = with_probabilities(first, means.to_numpy(), classes)
-            table = table if scored else table[first.columns]
+            own = "mean" if (rule, level) == ("attention", "recording") else rule
+            table = _pooled(table, units.ngroup().to_numpy(), own, classes_of(predictions))
         levels[level] = table
     return levels
+
+
+def _pooled(table: pd.DataFrame, units: Ints, rule: Rule, classes: list[str]) -> pd.DataFrame:
+    first = table.iloc[np.unique(units, return_index=True)[1]]
+    first = first.drop(columns=["start_s", "end_s"], errors="ignore")
+    decided = pd.Index(classes).get_indexer(pd.Index(table.prediction))
+    if (scores := probabilities_of(table)) is None:
+        votes = pool(np.eye(len(classes))[decided], units, "mean", decided=decided)
+        return first.assign(prediction=np.array(classes)[votes.argmax(axis=1)])
+    attention = table.attention.to_numpy(float) if "attention" in table else None
+    pooled = pool(scores, units, rule, decided=decided, attention=attention)
+    means = table.filter(regex="^(threshold_|attention$)").groupby(units).mean()
+    first = with_probabilities(first, pooled, classes)
+    first[means.columns] = means.to_numpy()
+    standing = pooled if rule in COUNTING else standing_of(first)
+    return first.assign(prediction=np.array(classes)[standing.argmax(axis=1)])
 
 
 def read_predictions(path: Path) -> pd.DataFrame:
@@ -108,6 +131,7 @@ def read_predictions(path: Path) -> pd.DataFrame:
     named = {*read.label, *([] if decided is None else decided)}
     if scores := _probabilities(table, named):
         read = with_probabilities(read, np.array(list(scores.values())).T, list(scores))
+        read = read.assign(**_decision(table, list(scores)))
     elif decided is None:
         raise InputError(f"{table.path}: it needs a prediction column, or p_CLASS for each class.")
     elif (strange := ~decided.isin(read.label)).mean() > 0.5:
@@ -117,6 +141,20 @@ def read_predictions(path: Path) -> pd.DataFrame:
             "Write both alike, and put probabilities in columns named p_CLASS.",
         )
     return read if decided is None else read.assign(prediction=decided)
+
+
+def _decision(table: Table, classes: list[str]) -> dict[str, pd.Series]:
+    numbers = {f"threshold_{name}": f"threshold_{to_header(name)}" for name in classes}
+    numbers = numbers if set(numbers.values()) <= set(table.cells) else {}
+    if "pooling" not in table.cells or not table.cells.pooling.isin(get_args(Rule)).all():
+        found = {}
+    else:
+        found = {"pooling": table.column("pooling")}
+        numbers |= {"attention": "attention"} if "attention" in table.cells else {}
+    return found | {
+        name: table.column(header, to_number, required=True).astype(float)
+        for name, header in numbers.items()
+    }
 
 
 def _probabilities(table: Table, classes: set[str]) -> dict[str, Floats]:

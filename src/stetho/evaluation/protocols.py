@@ -37,7 +37,7 @@ class Splitting(Settings):
     paper_unit: Literal["segment", "recording"] = "recording"
     """What the `paper` protocol deals out at random."""
     test_sets: tuple[str, ...] = ()
-    """For `official`: the splits to test on. The default is all that have unseen patients."""
+    """The official splits, datasets or devices to test on; by default, all with unseen patients."""
     test: MinorShare = 0
     """For `train`: the share of patients to test on, of a dataset with no official test set."""
     score_test: bool = True
@@ -153,6 +153,8 @@ def _test_sets(
                 f"The {protocol} protocol needs two or more {column}s, and each recording's. "
                 f"Found: {', '.join(parts.fillna('(missing)').unique())}."
             )
+        if unknown := set(settings.test_sets) - set(parts):
+            raise UsageError(f"protocol.test_sets: the data has no {column} {min(unknown)!r}.")
     elif settings.holdout:
         parts = set_aside(groups, kinds, {TEST: settings.holdout}, seed).where(lambda p: p == TEST)
         if parts.isna().all():
@@ -164,6 +166,8 @@ def _test_sets(
         parts = deal(groups, kinds, even, seed)
     for name in sorted(parts.dropna().unique(), key=lambda name: (len(name), name)):
         test = parts.isin([name])
+        if protocol.startswith("cross-") and name not in (settings.test_sets or [name]):
+            continue
         yield name, test, ~groups.isin(groups[test])
 
 

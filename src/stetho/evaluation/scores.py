@@ -21,7 +21,7 @@ Metric = Literal[
 ]  # fmt: skip
 Measure = Callable[[Floats], dict[str, Floats]]
 
-_REFERENCE_CLASSES = ("normal", "healthy")
+REFERENCE_CLASSES = ("normal", "healthy")
 
 
 class Spread(Settings):
@@ -103,13 +103,13 @@ def resample(predictions: pd.DataFrame, *, ranking: bool = True) -> dict[str, Fl
 
 
 def score_each(predictions: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-    """The overall metrics, without intervals, of each group of rows."""
+    """The metrics, without intervals, of each group of rows. Of a class's own, only its F1."""
     classes = classes_of(predictions)
     rows = {
         key: {
             name: values[0]
             for name, values in _measure(own, classes, True)(np.ones((1, len(own)))).items()
-            if "/" not in name
+            if "/" not in name or name.startswith("f1/")
         }
         for key, own in predictions.groupby(by)
     }
@@ -130,7 +130,7 @@ def _measure(predictions: pd.DataFrame, classes: list[str], ranking: bool) -> Me
         pd.Index(classes).get_indexer(pd.Index(predictions[c])) for c in ("label", "prediction")
     )
     probabilities = probabilities_of(predictions) if ranking else None
-    reference = next((classes.index(name) for name in _REFERENCE_CLASSES if name in classes), None)
+    reference = next((classes.index(name) for name in REFERENCE_CLASSES if name in classes), None)
     slope = None if probabilities is None else metrics.calibration_slope(truth, probabilities)
 
     def measure(weights: Floats) -> dict[str, Floats]:

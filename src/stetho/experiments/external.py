@@ -3,21 +3,25 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from stetho.datasets.dataset import Dataset
 from stetho.errors import InputError
-from stetho.evaluation.predictions import with_probabilities
 from stetho.evaluation.protocols import Splitting, make_folds
 from stetho.experiments.results import Run, Setup
 from stetho.experiments.summarise import describe_data, summarise
-from stetho.pipeline.predictor import FramePredictor, WindowPredictor
-from stetho.pipeline.saved import Description, HeldOut, read_training_audio
+from stetho.pipeline.predictor import ClassPredictor, FramePredictor
+from stetho.pipeline.saved import Description, HeldOut
+from stetho.training.changes import Noise
+from stetho.training.classifier import predict as classifier
+from stetho.training.classifier.hearing import hear
 from stetho.training.classifier.matrix import feature_matrix
-from stetho.training.detector.predict import analyzed, labelled_recordings, predictions_of, usable
+from stetho.training.classifier.samples import labelled_samples, settled
+from stetho.training.detector import predict as detector
+from stetho.training.detector.predict import analyzed, labelled_recordings
 from stetho.training.detector.score import score
-from stetho.training.samples import Exclusions, labelled_windows, readable
+from stetho.training.exclusions import Exclusions, readable
+from stetho.training.heard import heard_by
 from stetho.training.train import library_versions, masked
 
 EXTERNAL = "external"
@@ -32,24 +36,38 @@ def model_setup(model: Description, dataset: Dataset) -> Setup:
 
 
 def run_model(
-    predictor: FramePredictor | WindowPredictor,
+    predictor: FramePredictor | ClassPredictor,
     folder: Path,
     dataset: Dataset,
     setup: Setup,
     *,
     by: Sequence[str] = (),
+    noises: Sequence[Noise] = (),
     jobs: int | None = None,
 ) -> Run:
     """`dataset` must be surveyed. The baselines are cross-validated on the same samples."""
     exclusions = Exclusions()
-    recordings = _unseen(readable(dataset, exclusions), predictor.description, folder, exclusions)
+    recordings = _unseen(readable(dataset, exclusions), folder, exclusions)
     card: tuple[HeldOut, ...] = ()
     if isinstance(predictor, FramePredictor):
-        heard = analyzed(labelled_recordings(recordings, exclusions), predictor, jobs)
-        samples = predictions_of(heard, exclusions)
+        recordings = labelled_recordings(recordings, exclusions)
+        heard = analyzed(recordings, predictor, jobs)
+        samples = detector.predictions_of(heard, exclusions)
         card = score(heard.assign(part=heard.split.fillna("all")), dataset.events)
+        noisy = {
+            noise: detector.predictions_of(
+                analyzed(recordings, predictor, jobs, noise), Exclusions()
+            )
+            for noise in noises
+        }
     else:
-        samples = _classify(predictor, recordings, dataset.events, exclusions, jobs)
+        segments, heard = _segments(predictor, recordings, dataset.events, exclusions, jobs)
+
+        def classify(noise: Noise | None) -> pd.DataFrame:
+            features = feature_matrix(segments, predictor.front, jobs, noise)
+            return classifier.predictions_of(predictor, segments, features, heard)
+
+        samples, noisy = classify(None), {noise: classify(noise) for noise in noises}
     samples = samples.reset_index(drop=True)
     predictions = samples.assign(seed=0, fold=EXTERNAL)
     predictions.index = pd.MultiIndex.from_product([[0], samples.index])
@@ -63,6 +81,7 @@ def run_model(
         shares_patients=False,
         by=by,
         chosen={},
+        noisy={noise: table.assign(seed=0) for noise, table in noisy.items()},
     )
     parts = samples[["recording", "start_s", "end_s", "patient", "label"]].assign(
         seed0_fold_external="test"
@@ -76,15 +95,8 @@ def run_model(
     return Run(results, table, parts, pd.DataFrame(), pd.DataFrame(), None)
 
 
-def _unseen(
-    recordings: pd.DataFrame, model: Description, folder: Path, exclusions: Exclusions
-) -> pd.DataFrame:
-    heard = recordings.digest.isin(read_training_audio(folder))
-    met = recordings.patient.isin(recordings.patient[heard])
-    # Another copy of a public dataset has other samples, but the same patients.
-    for data in model.data:
-        ids = recordings.patient.str.removeprefix(f"{data.name}/")
-        met |= (recordings.dataset == data.name) & ids.isin(data.seen_patients)
+def _unseen(recordings: pd.DataFrame, folder: Path, exclusions: Exclusions) -> pd.DataFrame:
+    heard, met = heard_by(folder, recordings)
     recordings = exclusions.drop(
         recordings, heard, "recordings", "the model was trained on this audio"
     )
@@ -98,22 +110,26 @@ def _unseen(
     return recordings
 
 
-def _classify(
-    predictor: WindowPredictor,
+def _segments(
+    predictor: ClassPredictor,
     recordings: pd.DataFrame,
     events: pd.DataFrame,
     exclusions: Exclusions,
     jobs: int | None,
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The labelled samples of the usable recordings, and what was heard of those."""
     model = predictor.description
-    rate = model.prepare.sample_rate
-    recordings = usable(analyzed(recordings, predictor, jobs), exclusions).drop(columns="analysis")
-    if recordings.empty:
+    task = settled(model.segment, recordings, events)
+    samples = labelled_samples(
+        recordings, events, task, model.prepare.sample_rate, exclusions, jobs
+    )
+    if (found := samples.channel_count.iloc[0]) != model.needs.channels:
+        raise InputError(f"The model needs {model.needs.channels} channels; the data has {found}.")
+    heard = hear(samples, jobs)
+    if exclusions.drop(heard, ~heard.usable, "recordings", "unusable").empty:
         raise InputError("Nothing is left to score: every recording is unusable.")
-    windows = labelled_windows(recordings, events, model.segment, rate, exclusions)
-    unknown = ~windows.label.isin(model.labels)
+    samples = samples[samples.recording.map(heard.usable).astype(bool)]
+    unknown = ~samples.label.isin(model.labels)
     if unknown.all():
         raise InputError(f"The data has none of the model's classes: {', '.join(model.labels)}.")
-    windows = exclusions.drop(windows, unknown, "segments", "a class that the model lacks")
-    features = feature_matrix(windows, model.features, rate, model.segment.length(rate), jobs)
-    return with_probabilities(windows, np.asarray(predictor.classify(features)), list(model.labels))
+    return exclusions.drop(samples, unknown, "segments", "a class that the model lacks"), heard

@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pydantic import Field
 
 from stetho.arrays import Floats
 from stetho.evaluation.baselines import Baseline
+from stetho.evaluation.coverage import Coverage
 from stetho.evaluation.estimate import Estimate
 from stetho.evaluation.scores import LevelledScores, Scores, Spread
 from stetho.pipeline.saved import HeldOut
 from stetho.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Setup(Settings):
@@ -64,6 +66,14 @@ class FoldScores(Settings):
     chosen: dict[str, float] | None = None
 
 
+class UnderNoise(Settings):
+    noise: str
+    snr_db: float
+    scored: float
+    """The share of the samples that are still scored: a detector refuses some."""
+    metrics: dict[str, Estimate]
+
+
 class Results(LevelledScores):
     format_version: int = FORMAT_VERSION
     setup: Setup
@@ -78,20 +88,36 @@ class Results(LevelledScores):
     subgroups: tuple[Subgroup, ...]
     cohort: tuple[CohortRow, ...]
     left_out: tuple[LeftOut, ...]
+    patient_rules: dict[str, dict[str, Estimate]] = Field(default_factory=dict)
+    """The patients' metrics under each way of pooling their predictions."""
+    coverage: tuple[Coverage, ...] = ()
+    robustness: tuple[UnderNoise, ...] = ()
+    explanations: dict[str, Estimate] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """A random subset of the samples, for a map."""
+
+    kind: str
+    """What the vectors are."""
+    labels: pd.Series
+    vectors: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     results: Results
     predictions: pd.DataFrame
-    """With the `path` of each sample's audio, which `predictions.csv` leaves out."""
+    """With the `path` and `flow` of each sample's audio, which `predictions.csv` leaves out."""
     folds: pd.DataFrame
     """Each sample's part in each fold."""
     curves: pd.DataFrame
     gain: pd.DataFrame
     """Each named feature's gain, in a column for each fold; empty unless they were ranked."""
-    embedding: tuple[pd.Series, Floats] | None
-    """The labels and features of a random subset of the samples."""
+    embedding: Embedding | None
+    mask: Floats | None = None
+    """The share of the folds in which Lasso kept each cell of a picture."""
     folder: Path | None = None
     """Where it was written."""
 

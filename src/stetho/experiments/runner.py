@@ -1,26 +1,35 @@
 """Evaluating a recipe: fit it anew in each fold, and score the samples that the fold kept out."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from stetho.arrays import Ints
 from stetho.datasets.dataset import Dataset
+from stetho.errors import InputError
 from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION
+from stetho.evaluation.intervals import mean_estimates
 from stetho.evaluation.protocols import Fold, check_classes, make_folds, shares_patients
-from stetho.experiments.results import Run, Setup
+from stetho.experiments.results import Embedding, Run, Setup
+from stetho.experiments.robustness import noises_of
 from stetho.experiments.summarise import describe_data, summarise
-from stetho.jobs import cores, progress, run_jobs
-from stetho.pipeline.recipe import ClassifierRecipe, DetectorRecipe
-from stetho.training.method import Fit, bind
-from stetho.training.samples import Exclusions
+from stetho.jobs import cores, run_jobs
+from stetho.pipeline.schema import AnyRecipe
+from stetho.progress import progress
+from stetho.training.changes import Noise
+from stetho.training.exclusions import Exclusions
+from stetho.training.heard import met_by
+from stetho.training.method import Fit, Method, bind
 from stetho.training.train import library_versions
 
 _EMBEDDED_SAMPLES = 1000
 
 
 def recipe_setup(
-    recipe: DetectorRecipe | ClassifierRecipe,
+    recipe: AnyRecipe,
     dataset: Dataset,
     *,
     name: str,
@@ -35,7 +44,7 @@ def recipe_setup(
 
 
 def run_recipe(
-    recipe: DetectorRecipe | ClassifierRecipe,
+    recipe: AnyRecipe,
     dataset: Dataset,
     setup: Setup,
     *,
@@ -43,55 +52,104 @@ def run_recipe(
     jobs: int | None = None,
 ) -> Run:
     """`dataset` must be surveyed. Each finished fit is cached, so a second call resumes."""
-    exclusions = Exclusions()
+    exclusions, noises = Exclusions(), noises_of(recipe.robustness)
     method = bind(recipe, dataset, exclusions, jobs)
     samples = method.samples
     folds = make_folds(samples, setup.protocol, recipe.protocol, dataset.recordings)
+    folds = _without_heard(folds, method, exclusions)
     check_classes(samples, folds, setup.protocol)
     for fold in folds:
         method.check(fold.validation)
-    shown = np.sort(np.random.default_rng(0).permutation(len(samples))[:_EMBEDDED_SAMPLES])
-    # This also computes the features, once, before the folds run side by side.
-    vectors = method.embedding(shown)
+    method.warm(folds)
 
-    workers = min(cores(jobs), len(folds)) if method.side_by_side else 1
-
-    def fit_fold(fold: Fold) -> Fit:
-        return method.fit(
-            fold.train, fold.validation, repeat=fold.repeat, threads=cores(jobs) // workers
-        )
-
-    tables, curves, gains, chosen = [], [], {}, {}
-    fits = progress(run_jobs(fit_fold, folds, jobs=workers), "Folds", total=len(folds))
-    for fit, fold in zip(fits, folds, strict=True):
-        seed = recipe.seed + fold.repeat
-        # A sample that cannot be scored is counted once, not for each repeat.
-        own = method.predict(fit, fold.test, Exclusions() if fold.repeat else exclusions)
-        own.index = pd.MultiIndex.from_product([[fold.repeat], own.index])
-        tables.append(own.assign(seed=seed, fold=fold.name))
-        curves.append(fit.curve.assign(seed=seed, fold=fold.name))
-        chosen[seed, fold.name] = fit.chosen
-        if fit.gain is not None:
-            gains[f"{seed}/{fold.name}"] = fit.gain
+    workers = min(cores(jobs), len(folds)) if method.parallel else 1
+    work = partial(_run_fold, method, noises, recipe.seed, cores(jobs) // workers)
+    done = run_jobs(work, folds, jobs=workers, apart=method.parallel == "processes")
+    outcomes = list(progress(done, "Folds", total=len(folds)))
+    # A sample that cannot be scored is counted once, not for each repeat.
+    for outcome in (each for each in outcomes if each.seed == recipe.seed):
+        exclusions.counts += outcome.exclusions.counts
 
     results, predictions = summarise(
         setup,
         samples,
         folds,
-        pd.concat(tables).sort_index(),
+        pd.concat(each.predictions for each in outcomes).sort_index(),
         exclusions=exclusions,
         shares_patients=shares_patients(samples, folds),
         by=by,
-        chosen=chosen,
+        chosen={(each.seed, each.fold): each.fit.chosen for each in outcomes},
+        noisy={noise: pd.concat(each.noisy[noise] for each in outcomes) for noise in noises},
     )
+    results = results.model_copy(update={"warnings": (*method.notes, *results.warnings)})
+    if len(explained := pd.concat(each.explained for each in outcomes)):
+        measures = mean_estimates(explained.patient, explained.drop(columns="patient"))
+        results = results.model_copy(update={"explanations": measures})
+    fits = {f"{each.seed}/{each.fold}": each.fit for each in outcomes}
+    masks = [fit.mask for fit in fits.values() if fit.mask is not None]
     return Run(
         results,
         predictions,
         _fold_table(samples, folds, recipe.seed),
-        pd.concat(curves),
-        pd.DataFrame(gains),
-        None if vectors is None else (samples.label[shown], vectors),
+        pd.concat(each.fit.curve.assign(seed=each.seed, fold=each.fold) for each in outcomes),
+        pd.DataFrame({name: fit.gain for name, fit in fits.items() if fit.gain is not None}),
+        _embedding(method, predictions),
+        np.mean(masks, axis=0) if masks else None,
     )
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    seed: int
+    fold: str
+    fit: Fit[None]
+    predictions: pd.DataFrame
+    exclusions: Exclusions
+    noisy: dict[Noise, pd.DataFrame]
+    explained: pd.DataFrame
+
+
+def _run_fold(
+    method: Method, noises: Sequence[Noise], seed: int, threads: int, fold: Fold
+) -> _Outcome:
+    """One job: it may run in another process, or on another machine."""
+    fit = method.fit(fold.train, fold.validation, repeat=fold.repeat, threads=threads)
+    seed, exclusions = seed + fold.repeat, Exclusions()
+
+    def predict(exclusions: Exclusions, noise: Noise | None = None) -> pd.DataFrame:
+        table = method.predict(fit, fold.test, exclusions, noise).assign(seed=seed, fold=fold.name)
+        return table.set_axis(pd.MultiIndex.from_product([[fold.repeat], table.index]))
+
+    return _Outcome(
+        seed,
+        fold.name,
+        replace(fit, predictor=None, weights=None),
+        predict(exclusions),
+        exclusions,
+        {noise: predict(Exclusions(), noise) for noise in noises},
+        method.explain(fit, fold.test),
+    )
+
+
+def _without_heard(folds: list[Fold], method: Method, exclusions: Exclusions) -> list[Fold]:
+    heard = met_by(method.inherited, method.samples)
+    tested = method.samples.loc[np.unique(np.concatenate([fold.test for fold in folds]))]
+    reason = "the separator or the starting model was trained on this patient"
+    if exclusions.drop(tested, heard[tested.index], "segments", reason).empty:
+        raise InputError(f"Nothing is left to test on: {reason.replace('this', 'every')}.")
+    folds = [replace(fold, test=fold.test[~heard[fold.test]]) for fold in folds]
+    return [fold for fold in folds if len(fold.test)]
+
+
+def _embedding(method: Method, predictions: pd.DataFrame) -> Embedding:
+    def some(count: int) -> Ints:
+        return np.sort(np.random.default_rng(0).permutation(count)[:_EMBEDDED_SAMPLES])
+
+    rows = some(len(method.samples))
+    if (vectors := method.embedding(rows)) is not None:
+        return Embedding("features", method.samples.label[rows], vectors)
+    shown = predictions.iloc[some(len(predictions))]
+    return Embedding("probabilities", shown.label, shown.filter(regex="^p_").to_numpy(float))
 
 
 def _fold_table(samples: pd.DataFrame, folds: Sequence[Fold], seed: int) -> pd.DataFrame:

@@ -1,42 +1,74 @@
 """Studies: the variations of a recipe that give a paper's tables."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from stetho.datasets.dataset import Dataset
+from stetho.errors import InputError, UsageError
+from stetho.evaluation.protocols import check_protocol
 from stetho.evaluation.scores import ClassMetric, Metric
-from stetho.experiments.results import Setup
-from stetho.experiments.runner import recipe_setup
-from stetho.pipeline.recipe import ClassifierRecipe, DetectorRecipe
 from stetho.pipeline.recipe_files import bundled, checked, load_recipe, read_toml
+from stetho.pipeline.schema import AnyRecipe
 from stetho.settings import Settings
 
 
-class Variation(Settings):
-    title: str
+def _is_metric(name: str) -> str:
+    metric, of_class, _ = name.partition("/")
+    if metric not in (known := get_args(ClassMetric if of_class else Metric)):
+        raise ValueError(f"there is no metric {metric!r}; choose from {', '.join(known)}")
+    return name
+
+
+Measure = Annotated[str, AfterValidator(_is_metric)]
+"""A metric, or a class's own, as `f1/copd`."""
+
+
+class Changes(Settings):
     set: dict[str, Any] = Field(default_factory=dict)
     """How it differs from the study's recipe."""
+    data: tuple[str, ...] = ()
+    """Which of the datasets it uses, by name. By default, the study's."""
+
+
+class Variation(Changes):
+    title: str
+    recipe: str = ""
+    protocols: tuple[str, ...] = ()
+    pretrain: Changes | None = None
+    """A model to train first, on other data, and to start from."""
+    by: tuple[str, ...] = ()
+    report: bool = False
+    """Whether its runs get their own report, whose figures the study's page shows."""
 
 
 class StudyTable(Settings):
     title: str
     rows: tuple[str, ...]
     """Variations, by name."""
-    metrics: tuple[Metric, ...] = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "auroc")
-    published: dict[str, dict[Metric, float]] = Field(default_factory=dict)
+    metrics: tuple[Measure, ...] = ("accuracy", "balanced_accuracy", "macro_f1", "kappa", "auroc")
+    level: Literal["segment", "recording", "patient"] = "segment"
+    published: dict[str, dict[Measure, float]] = Field(default_factory=dict)
     """The paper's figures, by row and metric."""
     per_class: ClassMetric | None = None
     """A metric to show for each class, in place of `metrics`."""
     per_fold: bool = False
+    by: str = ""
+    """A row for each `noise`, pooling `rule`, share `answered`, or value of a column."""
+    baselines: bool = False
+    """Add those of the first row that hear no audio."""
+    t_tests: bool = False
+    """Test each row's first metric against the first row's, over the folds."""
 
 
 class Study(Settings):
     description: str = ""
     recipe: str
+    data: tuple[str, ...] = ()
+    """The public datasets that it needs. By default, it takes whatever is given."""
     protocols: tuple[str, ...] = ("paper", "patient")
     variations: Annotated[
         dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], Variation], Field(min_length=1)
@@ -44,10 +76,21 @@ class Study(Settings):
     tables: tuple[StudyTable, ...] = ()
 
     @model_validator(mode="after")
-    def _rows_exist(self) -> "Study":
+    def _rows_exist(self) -> Self:
         if unknown := {row for table in self.tables for row in table.rows} - set(self.variations):
             raise ValueError(f"a table names the variation {min(unknown)!r}, which is not defined")
         return self
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One run of a study."""
+
+    name: str
+    protocol: str
+    recipe: AnyRecipe
+    data: tuple[str, ...]
+    pretrain: tuple[AnyRecipe, tuple[str, ...]] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,28 +99,63 @@ class Plan:
 
     name: str
     study: Study
-    profile: str
-    recipes: dict[str, DetectorRecipe | ClassifierRecipe]
+    steps: list[Step]
+    skipped: tuple[str, ...] = ()
+    """A sentence for each dataset for whose lack variations are left out."""
+
+    def given(self, datasets: Sequence[Dataset], *, whole: bool) -> Self:
+        """Without the steps that lack their data. The `whole` study must have its own."""
+        names = {source.name for dataset in datasets for source in dataset.sources}
+        lacking = {step.name: sorted(set(_needs(step)) - names) for step in self.steps}
+        vital = set(self.study.data) - names if whole else {n for x in lacking.values() for n in x}
+        if vital:
+            raise InputError(
+                f"The study {self.name} needs the dataset {' and '.join(sorted(vital))}, and was "
+                f"given {', '.join(sorted(names))}. Add its folder to --data."
+            )
+        skipped = tuple(
+            f"Without {name}, left out: {', '.join(k for k, x in lacking.items() if name in x)}."
+            for name in sorted({name for own in lacking.values() for name in own})
+        )
+        steps = [step for step in self.steps if not lacking[step.name]]
+        return replace(self, steps=steps, skipped=skipped)
 
 
-def plan_study(name: str, *, profile: str, overrides: Mapping[str, object]) -> Plan:
+def plan_study(
+    name: str,
+    *,
+    profile: str,
+    overrides: Mapping[str, object],
+    protocols: Sequence[str] = (),
+    only: Sequence[str] = (),
+) -> Plan:
+    """`protocols` take the place of the study's, but not of a variation's own."""
     study = checked(Study, read_toml(name, "studies"), name)
-    base = (
-        study.recipe
-        if study.recipe in bundled("recipes")
-        else str(Path(name).parent / study.recipe)
-    )
-    recipes = {
-        key: load_recipe(base, profile=profile, overrides=overrides, variation=variation.set)
-        for key, variation in study.variations.items()
-    }
-    return Plan(Path(name).stem, study, profile, recipes)
+    if unknown := set(only) - set(study.variations):
+        raise UsageError(
+            f"{name} has no variation {min(unknown)!r}. It has: {', '.join(study.variations)}."
+        )
 
+    def recipe(variation: Variation, changes: Changes) -> AnyRecipe:
+        base = variation.recipe or study.recipe
+        base = base if base in bundled("recipes") else str(Path(name).parent / base)
+        return load_recipe(base, profile=profile, overrides=overrides, variation=changes.set)
 
-def setups_of(plan: Plan, datasets: Mapping[str, Dataset]) -> list[Setup]:
-    """One for each run, given each protocol's data. Its name is the variation's."""
-    return [
-        recipe_setup(recipe, dataset, name=name, protocol=protocol, profile=plan.profile)
-        for name, recipe in plan.recipes.items()
-        for protocol, dataset in datasets.items()
+    steps = [
+        Step(
+            key,
+            check_protocol(protocol),
+            recipe(own, own),
+            own.data or study.data,
+            (recipe(own, own.pretrain), own.pretrain.data) if own.pretrain else None,
+        )
+        for key, own in study.variations.items()
+        for protocol in own.protocols or protocols or study.protocols
+        if not only or key in only
     ]
+    return Plan(Path(name).stem, study, steps)
+
+
+def _needs(step: Step) -> Iterator[str]:
+    yield from step.data
+    yield from step.pretrain[1] if step.pretrain else ()

@@ -1,6 +1,7 @@
 """From predictions to Results: the scores, and beside them what could be inflating them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -8,19 +9,20 @@ import pandas as pd
 from stetho.cache import fingerprint
 from stetho.datasets.dataset import Dataset
 from stetho.errors import InputError
+from stetho.evaluation.baseline_titles import BASELINE_TITLES
 from stetho.evaluation.baselines import Baseline, score_baselines
+from stetho.evaluation.coverage import coverage
+from stetho.evaluation.estimate import Estimate
 from stetho.evaluation.intervals import estimates
+from stetho.evaluation.pooling import Rule
+from stetho.evaluation.predictions import DECISION_COLUMNS, by_level
 from stetho.evaluation.protocols import Fold
 from stetho.evaluation.scores import resample, score, score_each, score_levels, spread
 from stetho.experiments.results import CohortRow, FoldScores, LeftOut, Results, Setup, Subgroup
+from stetho.experiments.robustness import under_noise
+from stetho.training.changes import Noise
 from stetho.training.detector.predict import by_finding
-from stetho.training.samples import DOWNSAMPLED, UNREADABLE, Exclusions
-
-BASELINE_TITLES = {
-    "majority": "majority class",
-    "device": "device only",
-    "age_sex": "age and sex only",
-}
+from stetho.training.exclusions import DOWNSAMPLED, UNREADABLE, Exclusions
 
 _SUBGROUPS = ("dataset", "device", "age", "sex")
 _KEPT = (
@@ -54,6 +56,7 @@ def summarise(
     shares_patients: bool,
     by: Sequence[str],
     chosen: Mapping[tuple[int, str], dict[str, float] | None],
+    noisy: Mapping[Noise, pd.DataFrame],
 ) -> tuple[Results, pd.DataFrame]:
     """Also returns `predictions`, which is indexed by repeat and row, cut down to its columns."""
     if predictions.empty:
@@ -61,14 +64,19 @@ def summarise(
         raise InputError(f"Nothing is left to score. Left out: {reasons}.")
     baselines = score_baselines(samples, folds, predictions)
     by_fold = score_each(predictions, ["seed", "fold"])
+    decision = predictions.filter(regex=DECISION_COLUMNS)
+    sources = predictions.filter(["path", "flow"])
     columns = dict.fromkeys(
-        [*_KEPT, *predictions.filter(regex="^p_"), *_SUBGROUPS, "site", *by, "path"]
+        [*_KEPT, *predictions.filter(regex="^p_"), *_SUBGROUPS, "site", *by, *decision, *sources]
     )
     table = (
         predictions[list(columns)].reset_index(drop=True).assign(shares_patients=shares_patients)
     )
     scores = score_levels(table)
-    warnings = (*_warnings(setup, baselines, exclusions), *scores.warnings)
+    warnings = (
+        *_warnings(setup, baselines, exclusions, samples.device.isin(["simulated"]).any()),
+        *scores.warnings,
+    )
     results = Results(
         **dict(scores.model_copy(update={"warnings": warnings})),
         setup=setup,
@@ -87,6 +95,9 @@ def summarise(
         left_out=tuple(
             LeftOut(reason=why, unit=unit, count=n) for (unit, why), n in exclusions.counts.items()
         ),
+        patient_rules=_patient_rules(table) if "patient" in scores.levels else {},
+        coverage=tuple(coverage(table)),
+        robustness=tuple(under_noise(noisy, len(table))),
     )
     return results, table
 
@@ -100,7 +111,7 @@ def describe_data(dataset: Dataset) -> dict[str, object]:
         else s.title
         for s in dataset.sources
     ]
-    paths = ["path", "events", "flow", "unreadable", "dataset"]
+    paths = ["path", "events", "flow", "unreadable", "dataset", "channel_count"]
     content = (
         dataset.recordings.drop(columns=paths, errors="ignore").to_csv(),
         dataset.events.to_csv(),
@@ -109,7 +120,7 @@ def describe_data(dataset: Dataset) -> dict[str, object]:
 
 
 def _warnings(
-    setup: Setup, baselines: dict[str, Baseline], exclusions: Exclusions
+    setup: Setup, baselines: dict[str, Baseline], exclusions: Exclusions, simulated: bool
 ) -> Iterator[str]:
     for name, baseline in baselines.items():
         rival = f"the {BASELINE_TITLES[name]} baseline"
@@ -127,8 +138,16 @@ def _warnings(
         yield "A class was downsampled, so accuracy, precision and calibration are not a clinic's."
     if unreadable := exclusions.counts["recordings", UNREADABLE]:
         yield f"{unreadable} unreadable files are left out. `stetho audit` names them."
+    if simulated:
+        yield "These recordings are simulated."
     if setup.profile == "smoke":
         yield "The smoke profile only shows that the recipe runs."
+
+
+def _patient_rules(predictions: pd.DataFrame) -> dict[str, dict[str, Estimate]]:
+    rules = [rule for rule in get_args(Rule) if rule != "attention" or rule in predictions]
+    patients = {rule: by_level(predictions, rule)["patient"] for rule in rules}
+    return {rule: estimates(resample(table, ranking=False)) for rule, table in patients.items()}
 
 
 def _subgroups(predictions: pd.DataFrame, columns: Sequence[str]) -> Iterator[Subgroup]:

@@ -8,12 +8,17 @@ from stetho.arrays import Floats
 from stetho.signal.stft import power_spectrogram
 
 
+def mel_edges(low_hz: float, high_hz: float, count: int) -> Floats:
+    """Frequencies that are evenly spaced on the HTK mel scale."""
+    return np.geomspace(700 + low_hz, 700 + high_hz, count) - 700
+
+
 @cache
 def mel_filters(
     sample_rate: int, *, window: int, bands: int, low_hz: float, high_hz: float
 ) -> Floats:
-    """Triangles of height 1, evenly spaced on the HTK mel scale: (window // 2 + 1, bands)."""
-    edges = np.geomspace(700 + low_hz, 700 + high_hz, bands + 2) - 700
+    """Triangles of height 1, between `mel_edges`: (window // 2 + 1, bands)."""
+    edges = mel_edges(low_hz, high_hz, bands + 2)
     hz = np.fft.rfftfreq(window, 1 / sample_rate)
     triangles = [np.interp(hz, edges[band : band + 3], [0, 1, 0]) for band in range(bands)]
     filters = np.stack(triangles, axis=1).astype(np.float32)

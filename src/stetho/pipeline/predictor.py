@@ -5,16 +5,21 @@ from functools import lru_cache
 from typing import Generic, TypeVar
 
 import numpy as np
-import onnxruntime
 
 from stetho.arrays import Floats
+from stetho.errors import UsageError
+from stetho.pipeline.frames import LOUDNESS
+from stetho.pipeline.front import Front
+from stetho.pipeline.runtime import session
 from stetho.pipeline.saved import (
+    SEPARATOR,
     ClassifierDescription,
     Description,
     DetectorDescription,
     model_folder,
     read_model,
 )
+from stetho.pipeline.separators import Separator, read_separator
 
 Kind = TypeVar("Kind", bound=Description)
 
@@ -25,10 +30,9 @@ class Predictor(Generic[Kind]):
     def __init__(self, description: Kind, network: bytes) -> None:
         self.description = description
         self.network = network
-        self._session = _session(network)
 
-    def _run(self, inputs: dict[str, Floats]) -> Floats:
-        return np.asarray(self._session.run(None, inputs)[0])
+    def _run(self, inputs: dict[str, Floats], output: str = "scores") -> Floats:
+        return np.asarray(session(self.network).run([output], inputs)[0])
 
 
 class FramePredictor(Predictor[DetectorDescription]):
@@ -36,29 +40,64 @@ class FramePredictor(Predictor[DetectorDescription]):
     def frame_s(self) -> float:
         return self.description.segment.frame_samples / self.description.prepare.sample_rate
 
+    @property
+    def rows(self) -> tuple[str, ...]:
+        return (*self.description.labels, LOUDNESS)
+
     def frames(self, samples: Floats) -> Floats:
-        """Score one channel at the model's sample rate: (samples,) -> (labels, frames)."""
+        """Score one channel at the model's sample rate: (samples,) -> (rows, frames)."""
         model = self.description
         spare = -len(samples) % model.segment.frame_samples
         whole = np.pad(model.prepare(samples), (0, spare), "reflect")
         features = model.features(whole, model.prepare.sample_rate)
-        return np.asarray(self._run({name: x[None] for name, x in features.items()})[0])
+        scores = self._run({name: x[None] for name, x in features.items()})[0]
+        # A geometric mean over the lower bands: a wheeze's few loud ones hardly move it.
+        long = features["long"]
+        power = long.reshape(scores.shape[1], -1, long.shape[1]).mean(axis=1)
+        levels = np.log(power[:, : max(1, long.shape[1] // 2)] + 1e-30)
+        return np.vstack([scores, np.exp(levels.mean(axis=1) / 2)])
 
 
-class WindowPredictor(Predictor[ClassifierDescription]):
+class ClassPredictor(Predictor[ClassifierDescription]):
+    def __init__(
+        self, description: ClassifierDescription, network: bytes, separator: Separator | None = None
+    ) -> None:
+        super().__init__(description, network)
+        self.front = Front(description.prepare, description.features, separator)
+
+    @property
+    def sees_pictures(self) -> bool:
+        """A network takes one picture at a time. Trees take many rows of columns."""
+        return len(session(self.network).get_inputs()[0].shape) > 2
+
+    @property
+    def outputs(self) -> list[str]:
+        """`scores`, and of `embedding`, `attention` and `grad_cam` those that the model has."""
+        return [output.name for output in session(self.network).get_outputs()]
+
+    def output(self, name: str, features: Floats) -> Floats:
+        """One of `outputs`, with a row for each sample in `features`."""
+        features = features.astype(np.float32, copy=False)
+        batches = features[:, None] if self.sees_pictures else [features.reshape(len(features), -1)]
+        return np.concatenate([self._run({"features": batch}, name) for batch in batches])
+
     def classify(self, features: Floats) -> Floats:
-        """(windows, features) -> probabilities (windows, labels)"""
-        return self._run({"features": features.astype(np.float32, copy=False)})
+        """(samples, ...) -> calibrated probabilities (samples, labels)"""
+        return self.description.decision.calibrated(self.output("scores", features))
 
 
-def load_predictor(model: str | os.PathLike[str]) -> FramePredictor | WindowPredictor:
+def load_predictor(model: str | os.PathLike[str]) -> FramePredictor | ClassPredictor:
     """Load a bundled model by name, or any model from its folder."""
     if model == "detector":
         return bundled_detector()
-    description, network = read_model(model_folder(model))
+    folder = model_folder(model)
+    description, network = read_model(folder)
     if isinstance(description, DetectorDescription):
         return FramePredictor(description, network)
-    return WindowPredictor(description, network)
+    if isinstance(description, ClassifierDescription):
+        separator = read_separator(folder / SEPARATOR) if description.prepare.enhance else None
+        return ClassPredictor(description, network, separator)
+    raise UsageError(f"{model}: this is a separator. Use it with `stetho separate --method`.")
 
 
 @lru_cache(maxsize=1)
@@ -66,12 +105,3 @@ def bundled_detector() -> FramePredictor:
     predictor = load_predictor(model_folder("detector"))
     assert isinstance(predictor, FramePredictor)
     return predictor
-
-
-@lru_cache(maxsize=2)
-def _session(network: bytes) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    # The networks are small: cores gain more from a recording each than from sharing one.
-    options.intra_op_num_threads = 1
-    options.enable_mem_pattern = False
-    return onnxruntime.InferenceSession(network, options, ["CPUExecutionProvider"])

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from stetho.datasets.tables import read_text
 from stetho.errors import InputError, UsageError
-from stetho.pipeline.recipe import RECIPES, ClassifierRecipe, DetectorRecipe
+from stetho.pipeline.schema import RECIPES, AnyRecipe
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -22,7 +22,7 @@ def load_recipe(
     profile: str = "standard",
     overrides: Mapping[str, object] | None = None,
     variation: Mapping[str, object] | None = None,
-) -> DetectorRecipe | ClassifierRecipe:
+) -> AnyRecipe:
     """Read a recipe. `overrides` maps dotted keys, such as `training.epochs`, to values.
 
     A study's `variation` has the last word.

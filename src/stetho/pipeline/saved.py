@@ -3,26 +3,30 @@
 import hashlib
 import json
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
 from stetho.errors import InputError
 from stetho.evaluation.estimate import Estimate
 from stetho.pipeline.calibration import Calibration
-from stetho.pipeline.stages import MelPair, Prepare, Resample
-from stetho.pipeline.windows import WindowFeatures, Windows
+from stetho.pipeline.decision import Decision
+from stetho.pipeline.feature_stages import FeatureStage
+from stetho.pipeline.stages import Conditioning, MelPair, Prepare, Resample, Spectrum
+from stetho.pipeline.tasks import AnyTask
 from stetho.settings import Settings
 from stetho.storage import staged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "model.json"
-NETWORK = "network.onnx"
 WEIGHTS = "weights.safetensors"
 TRAINING_AUDIO = "training-audio.txt"
 CARD = "README.md"
+SEPARATOR = "separator"
+"""The folder, inside a classifier's, with its own copy of the separator that it runs."""
 
 
 class Needs(Settings):
@@ -42,6 +46,22 @@ class Frames(Settings):
     warm_up_frames: NonNegativeInt
 
 
+class Masking(Settings):
+    """Each frame of a spectrogram is masked, judging by this many frames on either side."""
+
+    kind: Literal["mask"] = "mask"
+    context_frames: NonNegativeInt
+
+
+class NmfMasking(Settings):
+    kind: Literal["nmf"] = "nmf"
+    context_frames: Literal[0] = 0
+    bins: tuple[NonNegativeInt, PositiveInt]
+    """The first bin that the dictionaries cover, and the one after their last."""
+    lung_rank: PositiveInt
+    iterations: PositiveInt
+
+
 class HeldOut(Settings):
     """What a model scored on one part of one dataset."""
 
@@ -50,6 +70,8 @@ class HeldOut(Settings):
     patients: int
     recordings: int
     metrics: dict[str, Estimate]
+    baselines: dict[str, Estimate] = {}  # noqa: RUF012 (Pydantic copies it)
+    """For a classifier: the balanced accuracy of each baseline that hears no audio."""
 
 
 class DataUse(Settings):
@@ -69,6 +91,8 @@ class DataUse(Settings):
 
 class Description(Settings):
     """The content of `model.json`."""
+
+    network_file: ClassVar[str] = "network.onnx"
 
     format_version: int = FORMAT_VERSION
     name: str = ""
@@ -98,14 +122,30 @@ class DetectorDescription(Description):
 
 
 class ClassifierDescription(Description):
+    prepare: Conditioning
+    segment: AnyTask
+    features: tuple[FeatureStage, ...]
+    decision: Decision = Decision()
+
+
+class SeparatorDescription(Description):
     prepare: Resample
-    segment: Windows
-    features: tuple[WindowFeatures, ...]
+    segment: Masking | NmfMasking
+    features: Spectrum
 
 
-_DESCRIPTIONS: dict[str, type[DetectorDescription | ClassifierDescription]] = {
+class NmfDescription(SeparatorDescription):
+    network_file: ClassVar[str] = "dictionaries.npy"
+
+    segment: NmfMasking
+
+
+_DESCRIPTIONS: dict[str, type[Description]] = {
+    "mask": SeparatorDescription,
+    "nmf": NmfDescription,
     "frames": DetectorDescription,
     "windows": ClassifierDescription,
+    "cycles": ClassifierDescription,
 }
 
 
@@ -116,6 +156,7 @@ class SavedModel:
     weights: bytes | None
     training_audio: list[str]
     """Digests of the recordings that training or calibration saw."""
+    separator: Path | None = None
 
 
 def checksum(network: bytes) -> str:
@@ -126,7 +167,7 @@ def write_model(folder: Path, model: SavedModel, card: str) -> None:
     """Create `folder`, whole or not at all."""
     files = {
         DESCRIPTION: f"{model.description.model_dump_json(indent=1)}\n".encode(),
-        NETWORK: model.network,
+        model.description.network_file: model.network,
         WEIGHTS: model.weights,
         TRAINING_AUDIO: "".join(f"{digest}\n" for digest in model.training_audio).encode(),
         CARD: card.encode(),
@@ -136,6 +177,8 @@ def write_model(folder: Path, model: SavedModel, card: str) -> None:
         for name, content in files.items():
             if content:
                 (scratch / name).write_bytes(content)
+        if model.separator:
+            shutil.copytree(model.separator, scratch / SEPARATOR, copy_function=shutil.copyfile)
 
 
 def model_folder(model: str | os.PathLike[str]) -> Path:
@@ -144,7 +187,7 @@ def model_folder(model: str | os.PathLike[str]) -> Path:
     return bundled.get(model, Path(model)) if isinstance(model, str) else Path(model)
 
 
-def read_model(folder: Path) -> tuple[DetectorDescription | ClassifierDescription, bytes]:
+def read_model(folder: Path) -> tuple[Description, bytes]:
     """The description and the network."""
     path = folder / DESCRIPTION
     if not path.is_file():
@@ -161,7 +204,7 @@ def read_model(folder: Path) -> tuple[DetectorDescription | ClassifierDescriptio
         description = _DESCRIPTIONS[content["segment"]["kind"]].model_validate(content)
     except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, ValidationError) as error:
         raise _damaged(path) from error
-    path = folder / NETWORK
+    path = folder / description.network_file
     if not path.is_file() or checksum(network := path.read_bytes()) != description.sha256:
         raise _damaged(path)
     return description, network

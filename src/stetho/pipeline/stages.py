@@ -1,9 +1,16 @@
-"""The stages before the detector's network. Training and inference run this same code."""
+"""How sound is prepared and framed. Training and inference run this same code."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from stetho.arrays import Floats
 from stetho.features.mel import mel_power
@@ -11,8 +18,32 @@ from stetho.settings import Settings
 from stetho.signal.filters import highpass
 
 
+def _rising(band_hz: tuple[float, float]) -> tuple[float, float]:
+    if band_hz[0] >= band_hz[1]:
+        raise ValueError("give the lower frequency first")
+    return band_hz
+
+
+Band = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_rising)]
+
+
 class Resample(Settings):
     sample_rate: Annotated[int, Field(ge=1000, le=48_000)]
+
+
+class Conditioning(Resample):
+    """What a classifier does to a whole recording."""
+
+    band_hz: Annotated[Band | None, BeforeValidator(lambda band: band or None)] = None
+    """`[]` for no filter."""
+    enhance: str = ""
+    """A separator that takes the heart sound out: `nmf`, `mask`, or a model's folder."""
+
+    @model_validator(mode="after")
+    def _band_exists(self) -> Self:
+        if self.band_hz and 2 * self.band_hz[1] >= self.sample_rate:
+            raise ValueError("band_hz must end under half the sample rate")
+        return self
 
 
 class Prepare(Resample):
@@ -27,6 +58,20 @@ class Resolution(Settings):
     window: PositiveInt
     hop: PositiveInt
     bands: PositiveInt
+
+
+class Spectrum(Settings):
+    """A short-time Fourier transform that can be undone."""
+
+    kind: Literal["stft"]
+    window: PositiveInt
+    hop: PositiveInt
+
+    @model_validator(mode="after")
+    def _can_be_undone(self) -> Self:
+        if self.window % self.hop or self.window == self.hop:
+            raise ValueError("the window must be two or more whole hops")
+        return self
 
 
 class MelPair(Settings):

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import matplotlib
@@ -16,9 +16,11 @@ from sklearn.preprocessing import QuantileTransformer
 
 from stetho.arrays import Floats
 from stetho.evaluation import metrics
+from stetho.evaluation.coverage import Coverage
 from stetho.evaluation.predictions import classes_of
 from stetho.evaluation.scores import Scores
-from stetho.experiments.results import Run
+from stetho.experiments.results import Embedding, Results, Run
+from stetho.reports.tables import metric_title, noise_title
 
 _FEWEST_TO_MAP = 10
 
@@ -33,12 +35,14 @@ def draw_figures(run: Run) -> dict[str, str]:
     drawings["reliability"] = partial(_reliability, run.predictions)
     if not run.curves.empty:
         drawings["learning"] = partial(_learning, run.curves)
-    if (
-        run.embedding
-        and len(run.embedding[0]) >= _FEWEST_TO_MAP
-        and run.embedding[1].std(axis=0).any()
-    ):
-        drawings["t-sne"] = partial(_map, *run.embedding)
+    shown = run.embedding
+    if shown and len(shown.labels) >= _FEWEST_TO_MAP and shown.vectors.std(axis=0).any():
+        drawings["t-sne"] = partial(_map, shown)
+    drawings["coverage"] = partial(_coverage, run.results.coverage)
+    if run.results.robustness:
+        drawings["robustness"] = partial(_robustness, run.results)
+    if run.mask is not None:
+        drawings["lasso"] = partial(_lasso, run.mask)
     return {name: _svg(draw) for name, draw in drawings.items()}
 
 
@@ -104,7 +108,41 @@ def _learning(curves: pd.DataFrame, axes: Axes) -> None:
     axes.legend(fontsize=8)
 
 
-def _map(labels: pd.Series, vectors: Floats, axes: Axes) -> None:
+def _coverage(rows: Sequence[Coverage], axes: Axes) -> None:
+    sweep = [row for row in rows if row.metrics and row.answered.endswith(("all", "%"))]
+    for name in "accuracy", "balanced_accuracy":
+        values = [row.metrics[name].value for row in sweep]
+        (line,) = axes.plot([row.share for row in sweep], values, "o-", label=metric_title(name))
+        if (own := rows[-1]) not in sweep and own.metrics:
+            axes.plot(
+                own.share, own.metrics[name].value, "*", color=line.get_color(), markersize=14
+            )
+    axes.set(title="Answering only the surest", xlabel="share answered", xlim=(0, 1.05))
+    axes.legend(fontsize=8, title=None if rows[-1] in sweep else "star: as the model does")
+
+
+def _robustness(results: Results, axes: Axes) -> None:
+    axes.axhline(results.metrics["balanced_accuracy"].value, ls=":", color="grey", label="none")
+    for noise in dict.fromkeys(row.noise for row in results.robustness):
+        rows = [row for row in results.robustness if row.noise == noise and row.metrics]
+        scores = [row.metrics["balanced_accuracy"].value for row in rows]
+        axes.plot([row.snr_db for row in rows], scores, "o-", label=noise_title(noise))
+    axes.invert_xaxis()
+    axes.set(title="Under noise", xlabel="signal-to-noise ratio, dB", ylabel="balanced accuracy")
+    axes.legend(fontsize=8)
+
+
+def _lasso(mask: Floats, axes: Axes) -> None:
+    shares = mask.max(axis=1).reshape(-1, mask.shape[-1])
+    frames, bands = np.nonzero(shares)
+    dots = axes.scatter(frames, bands, 8, shares[frames, bands], marker="s", vmin=0, vmax=1)
+    axes.figure.colorbar(dots, label="share of the folds")
+    axes.set(title="The cells that Lasso kept", xlabel="frame", ylabel="band, from the lowest")
+    axes.set(xlim=(-1, len(shares)), ylim=(-1, shares.shape[1]))
+
+
+def _map(shown: Embedding, axes: Axes) -> None:
+    labels, vectors = shown.labels, shown.vectors
     # Ranks, because many ordinal patterns are near 0 in all but a few windows.
     ranks = QuantileTransformer(n_quantiles=min(100, len(labels))).fit_transform(vectors)
     tsne = TSNE(
@@ -114,5 +152,5 @@ def _map(labels: pd.Series, vectors: Floats, axes: Axes) -> None:
     for name in sorted(set(labels)):
         x, y = points[(labels == name).to_numpy(bool)].T
         axes.scatter(x, y, s=9, alpha=0.7, label=name[:24])
-    axes.set(title=f"t-SNE of the features of {len(labels):,} segments", xticks=[], yticks=[])
+    axes.set(title=f"t-SNE of the {shown.kind} of {len(labels):,} segments", xticks=[], yticks=[])
     axes.legend(fontsize=8)

@@ -4,14 +4,15 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 
 from stetho.analysis.batch import Failure
+from stetho.analysis.explain import Evidence
 from stetho.analysis.result import Analysis
 from stetho.audio.labels import format_labels
 from stetho.audio.recording import Audio
@@ -49,7 +50,7 @@ class ReportFolder:
             self.index, self._table = (path / name.format(number) for name in _INDEX_FILES)
         stems = self._aliases(files) if anonymous else _relative_stems(given, files)
         self._stems = {
-            file: self._claim(stem, _RECORDING_FILES, partial(_hash_file, file))
+            file: self._claim(stem, _RECORDING_FILES, partial(hash_file, file))
             for file, stem in zip(files, stems, strict=True)
         }
         self.names = self._stems if anonymous else {file: file for file in files}
@@ -57,18 +58,8 @@ class ReportFolder:
     def report(self, file: str) -> Path:
         return self.path / f"{self._stems[file]}.html"
 
-    def write_recording(self, analysis: Analysis, audio: Audio) -> None:
-        from stetho.reports.pages import recording_page  # Slow to import, and `--json` needs none.
-
-        file = str(analysis.file)
-        shown = replace(analysis, file=self.names[file])
-        contents = (
-            recording_page(shown, audio, playable=not self._anonymous, source=_hash_file(file)),
-            json.dumps(shown.to_dict()) + "\n",
-            format_labels(analysis.labels()),
-        )
-        for name, content in reversed(list(zip(_RECORDING_FILES, contents, strict=True))):
-            write_text(self.path / name.format(self._stems[file]), content)
+    def place(self, file: str) -> "Place":
+        return Place(self.path / self._stems[file], self.names[file], self._anonymous)
 
     def add(self, outcome: Analysis | Failure) -> None:
         """Give an outcome its row in the index."""
@@ -93,7 +84,7 @@ class ReportFolder:
         earlier = {_source_of(page): page.stem for page in pages}
         used = {page.stem for page in pages}
         free = (name for number in count(1) if (name := alias(number)) not in used)
-        sources = (_hash_file(file) if earlier else "" for file in files)
+        sources = (hash_file(file) if earlier else "" for file in files)
         return [earlier.pop(source, "") or next(free) for source in sources]
 
     def _claim(self, stem: str, patterns: Sequence[str], source: Callable[[], str]) -> str:
@@ -106,6 +97,35 @@ class ReportFolder:
                 break
         self._taken.add(page)
         return candidate
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one recording's files go."""
+
+    stem: Path
+    name: str
+    anonymous: bool
+
+    def holds(self, source: str) -> bool:
+        """Whether an earlier run left all of the files, from the same input and settings."""
+        paths = [Path(name.format(self.stem)) for name in _RECORDING_FILES]
+        return all(path.exists() for path in paths) and _stamp_of(paths[0]) == source
+
+    def write(
+        self, analysis: Analysis, audio: Audio, evidence: Mapping[int, Evidence], source: str
+    ) -> None:
+        """`source` is the hash of the input, a space, and one of all else that matters."""
+        from stetho.reports.pages import recording_page  # Slow to import, and `--json` needs none.
+
+        shown = replace(analysis, file=self.name)
+        contents = (
+            recording_page(shown, audio, evidence, playable=not self.anonymous, source=source),
+            json.dumps(shown.to_dict()) + "\n",
+            format_labels(analysis.labels()),
+        )
+        for name, content in reversed(list(zip(_RECORDING_FILES, contents, strict=True))):
+            write_text(Path(name.format(self.stem)), content)
 
 
 def alias(number: int) -> str:
@@ -129,14 +149,18 @@ def _is_free(paths: Sequence[Path], source: Callable[[], str]) -> bool:
     )
 
 
-def _source_of(page: Path) -> str | None:
+def _source_of(page: Path) -> str:
+    return _stamp_of(page).partition(" ")[0] or "none"
+
+
+def _stamp_of(page: Path) -> str:
     with suppress(OSError), page.open("rb") as file:
-        if match := re.search(rb'"stetho-source" content="(\w+)"', file.read(512)):
+        if match := re.search(rb'"stetho-source" content="([\w ]+)"', file.read(512)):
             return match[1].decode()
-    return None
+    return ""
 
 
-def _hash_file(path: str) -> str:
+def hash_file(path: str) -> str:
     with suppress(OSError), Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
     return ""

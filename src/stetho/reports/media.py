@@ -2,7 +2,7 @@
 
 import io
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,15 +11,17 @@ from PIL import Image
 from stetho.analysis.channels import choose_mix
 from stetho.analysis.result import Analysis
 from stetho.arrays import Floats
-from stetho.audio.encode import write_audio
+from stetho.audio.encode import AudioWriter
 from stetho.audio.recording import Audio
+from stetho.pipeline.separators import DEFAULT, load_separator
+from stetho.signal.blocks import resampled
 from stetho.signal.filters import highpass, moving_average
-from stetho.signal.resample import resampled
 from stetho.signal.stft import power_spectrogram
 
 TOP_HZ = 2000
 LONGEST_PLAYABLE_S = 2 * 3600
 
+_LONGEST_SEPARATED_S = 300
 _RATE = 8000  # The lowest that all browsers play.
 _WINDOW = 384
 _TILE_SAMPLES = 64 * _RATE
@@ -42,8 +44,13 @@ class Tile:
     columns: int
 
 
-def render_media(analysis: Analysis, audio: Audio, *, playable: bool) -> tuple[list[Tile], str]:
-    """The tiles of what the detector heard, and the same as base64 FLAC if `playable`."""
+def render_media(
+    analysis: Analysis, audio: Audio, *, playable: bool
+) -> tuple[list[Tile], dict[str, str]]:
+    """The tiles of what the detector heard and, if `playable`, sounds by name as base64 FLAC.
+
+    Those are the recording and, unless it is long, its lung sound and its heart sound.
+    """
     hop = 128 if analysis.duration_s < 300 else 320
     pictures: list[tuple[float, str, Floats]] = []
 
@@ -56,14 +63,16 @@ def render_media(analysis: Analysis, audio: Audio, *, playable: bool) -> tuple[l
             pictures.append((len(samples) / _RATE, _spectrogram(padded, hop), envelope))
             yield samples if playable else samples[:0]
 
-    flac = io.BytesIO()
-    write_audio(flac, draw_each(), _RATE, kind="flac")
+    if playable and analysis.quality.usable and analysis.duration_s <= _LONGEST_SEPARATED_S:
+        whole = np.concatenate(list(draw_each()))
+        ((lung, heart),) = load_separator(DEFAULT).split([whole[None]], _RATE)
+        sounds = {"Recording": _flac([whole]), "Lung": _flac([lung]), "Heart": _flac([heart])}
+    else:
+        sounds = {"Recording": _flac(draw_each())}
     # Scaled to the loud breaths, not to the loudest knock.
     top = 1.3 * np.quantile(np.concatenate([envelope for *_, envelope in pictures]), 0.98) + 1e-9
-    tiles = [
-        Tile(s, image, _outline(heights / top), len(heights)) for s, image, heights in pictures
-    ]
-    return tiles, b64encode(flac.getbuffer()).decode() if playable else ""
+    tiles = [Tile(s, image, outline(heights / top), len(heights)) for s, image, heights in pictures]
+    return tiles, sounds if playable else {}
 
 
 def excerpt(audio: Audio, start_s: float, end_s: float) -> str:
@@ -77,9 +86,15 @@ def excerpt(audio: Audio, start_s: float, end_s: float) -> str:
         if (passed := passed + len(block)) >= stop:
             break
     samples = np.concatenate(kept)
-    flac = io.BytesIO()
-    write_audio(flac, [0.9 * samples / np.abs(samples).max(initial=1e-3)], _RATE, kind="flac")
-    return b64encode(flac.getbuffer()).decode()
+    return _flac([0.9 * samples / np.abs(samples).max(initial=1e-3)])
+
+
+def _flac(blocks: Iterable[Floats]) -> str:
+    file = io.BytesIO()
+    with AudioWriter(file, _RATE, "flac") as writer:
+        for block in blocks:
+            writer.write(block)
+    return b64encode(file.getbuffer()).decode()
 
 
 def _pieces(analysis: Analysis, audio: Audio) -> Iterator[Floats]:
@@ -111,6 +126,7 @@ def _spectrogram(samples: Floats, hop: int) -> str:
     return b64encode(file.getbuffer()).decode()
 
 
-def _outline(heights: Floats) -> str:
+def outline(heights: Floats) -> str:
+    """An SVG path around heights from 0 to 1, which it draws up to 100."""
     steps = np.diff(np.clip(100 * heights, 1, 100).astype(int), prepend=0, append=0).tolist()
     return "M-.5 0l" + "".join(f"1 {step} " for step in steps)

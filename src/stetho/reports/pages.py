@@ -1,32 +1,43 @@
 """Filling the templates."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
+from stetho.analysis.explain import Evidence
 from stetho.analysis.result import Analysis
 from stetho.audio.recording import Audio
+from stetho.evaluation.baseline_titles import BASELINE_TITLES
 from stetho.evaluation.estimate import Estimate
-from stetho.pipeline.saved import Description, DetectorDescription, HeldOut
+from stetho.pipeline.saved import Description, DetectorDescription, HeldOut, SeparatorDescription
 from stetho.reports import media, wording
+from stetho.reports.explanation import explanation
 from stetho.reports.summary import Entry
 
 
-def recording_page(analysis: Analysis, audio: Audio, *, playable: bool, source: str = "") -> str:
-    """`source` is a fingerprint by which a later run knows whose report this is."""
+def recording_page(
+    analysis: Analysis,
+    audio: Audio,
+    evidence: Mapping[int, Evidence],
+    *,
+    playable: bool,
+    source: str = "",
+) -> str:
+    """`source` has fingerprints by which a later run knows whose report this is."""
     too_long = analysis.duration_s > media.LONGEST_PLAYABLE_S
-    tiles, flac = media.render_media(analysis, audio, playable=playable and not too_long)
+    tiles, sounds = media.render_media(analysis, audio, playable=playable and not too_long)
     step_s = 1 if analysis.duration_s <= 8 else 2 if analysis.duration_s <= 24 else 5
     return render(
         "recording.html",
         analysis=analysis,
         model=analysis.model,
         tiles=tiles,
-        flac=flac,
+        sounds=sounds,
+        explanation=explanation(analysis.prediction, evidence, analysis.duration_s),
         too_long=too_long,
         ticks=range(0, int(analysis.duration_s * 0.95) + 1, step_s),
         source=source,
@@ -38,8 +49,9 @@ def index_page(entries: Sequence[Entry], *, table: str, source: str) -> str:
 
 
 def model_card(model: Description) -> str:
-    template = "detector.md" if isinstance(model, DetectorDescription) else "classifier.md"
-    return render(template, model=model, shown=_shown_results(model))
+    kinds = {DetectorDescription: "detector", SeparatorDescription: "separator"}
+    name = next((name for kind, name in kinds.items() if isinstance(model, kind)), "classifier")
+    return render(f"{name}.md", model=model, shown=_shown_results(model))
 
 
 def _shown_results(model: Description) -> list[tuple[str, HeldOut]]:
@@ -76,6 +88,8 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.globals.update(wording=wording, media=media, source="", held_out=_shown_results)
+    environment.globals.update(
+        wording=wording, media=media, source="", held_out=_shown_results, baselines=BASELINE_TITLES
+    )
     environment.filters.update(clock=wording.clock, estimate=_estimate, link=_link)
     return environment

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stetho.audio.decode import open_audio
+from stetho.datasets.takes import takes_of
 from stetho.errors import UsageError
-from stetho.experiments.results import Run, Setup
+from stetho.experiments.results import FORMAT_VERSION, Run, Setup
 from stetho.reports.figures import draw_figures
 from stetho.reports.media import excerpt
 from stetho.reports.pages import render
@@ -23,6 +23,7 @@ from stetho.storage import write_text
 RESULTS, REPORT = "results.json", "report.html"
 
 _WORST_ERRORS = 12
+_SHOWN = ("confusion-segments", "t-sne", "lasso", "robustness")
 _OWN_FILES = (RESULTS, REPORT, "predictions.csv", "folds.csv", "study.json", "tables", "figures")
 
 
@@ -31,14 +32,24 @@ def check_free(folder: Path, setup: Setup) -> None:
     if folder.is_file():
         raise UsageError(f"{folder}: this is a file. Give a folder.")
     try:
-        earlier = json.loads((folder / RESULTS).read_bytes())["setup"]
-        same = earlier | {"versions": setup.versions} == setup.model_dump(mode="json")
+        saved = json.loads((folder / RESULTS).read_bytes())
+        now = setup.model_dump(mode="json")
+        older = saved["format_version"] < FORMAT_VERSION
+        earlier = saved["setup"] | {"versions": setup.versions}
+        same = _is_within(earlier, now) if older else earlier == now
     except (OSError, ValueError, KeyError, TypeError):
         same = not any((folder / name).exists() for name in _OWN_FILES)
     if not same:
         raise UsageError(
             f"{folder}: this holds other results. Choose another folder, or remove it."
         )
+
+
+def _is_within(earlier: Any, now: Any) -> bool:
+    """Equal, but for settings that an earlier release did not have."""
+    if isinstance(earlier, dict) and isinstance(now, dict) and earlier:
+        return all(key in now and _is_within(value, now[key]) for key, value in earlier.items())
+    return bool(earlier == now)
 
 
 def check_free_for_study(folder: Path, setups: Sequence[Setup]) -> None:
@@ -51,7 +62,10 @@ def check_free_for_study(folder: Path, setups: Sequence[Setup]) -> None:
 def write_run(folder: Path, run: Run) -> None:
     """The numbers and the predictions."""
     write_text(folder / RESULTS, run.results.model_dump_json(indent=1) + "\n")
-    for name, table in ("predictions", run.predictions.drop(columns="path")), ("folds", run.folds):
+    for name, table in (
+        ("predictions", run.predictions.drop(columns=["path", "flow"], errors="ignore")),
+        ("folds", run.folds),
+    ):
         cells = table.astype(object).where(table.notna(), None)
         write_csv(folder / f"{name}.csv", table.columns, cells.itertuples(index=False))
 
@@ -77,11 +91,22 @@ def write_report(folder: Path, run: Run, *, playable: bool) -> None:
     write_text(folder / REPORT, page)
 
 
-def write_study(folder: Path, content: Mapping[str, Any], tables: Sequence[Table]) -> None:
+def write_study(
+    folder: Path, content: Mapping[str, Any], tables: Sequence[Table], reported: Mapping[str, str]
+) -> None:
+    """`reported` has the titles of the runs that have a report, by their folders in this one."""
     write_text(folder / "study.json", json.dumps(content, indent=1) + "\n")
     for table in tables:
         table.save(folder / "tables")
-    write_text(folder / REPORT, render("study.html", study=content, tables=tables))
+    galleries = []
+    for run, title in reported.items():
+        paths = (folder / run / "figures" / f"{name}.svg" for name in _SHOWN)
+        figures = {
+            path.stem: b64encode(path.read_bytes()).decode() for path in paths if path.exists()
+        }
+        galleries.append((run, title, figures))
+    page = render("study.html", study=content, tables=tables, galleries=galleries)
+    write_text(folder / REPORT, page)
 
 
 def _worst_errors(predictions: pd.DataFrame) -> list[dict[Any, Any]]:
@@ -91,6 +116,6 @@ def _worst_errors(predictions: pd.DataFrame) -> list[dict[Any, Any]]:
     ranked = wrong.assign(chance=chances).sort_values("chance", kind="stable")
     worst = ranked.drop_duplicates("recording").groupby("patient").head(2).head(_WORST_ERRORS)
     return [
-        row | {"flac": excerpt(open_audio(row["path"]), row["start_s"], row["end_s"])}
-        for row in worst.to_dict("records")
+        row | {"flac": excerpt(take.open(), row["start_s"], row["end_s"])}
+        for row, take in zip(worst.to_dict("records"), takes_of(worst), strict=True)
     ]

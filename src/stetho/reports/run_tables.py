@@ -3,10 +3,18 @@
 import pandas as pd
 
 from stetho.evaluation.audit import Audit
+from stetho.evaluation.baseline_titles import BASELINE_TITLES
 from stetho.evaluation.compare import Comparison
 from stetho.experiments.results import Results, Run
-from stetho.experiments.summarise import BASELINE_TITLES
-from stetho.reports.tables import HEADLINE, Table, by_metric, by_row, metric_title, score_tables
+from stetho.reports.tables import (
+    HEADLINE,
+    Table,
+    by_metric,
+    by_row,
+    metric_title,
+    noise_title,
+    score_tables,
+)
 
 _TOP_SHARE = 0.1
 
@@ -44,11 +52,49 @@ def finding_tables(results: Results) -> list[Table]:
     return tables
 
 
+def robustness_tables(results: Results) -> list[Table]:
+    rows: list[tuple[list[object], dict[str, object]]] = [
+        (["none", None, 1.0], {**results.metrics})
+    ]
+    rows += [
+        ([noise_title(row.noise), f"{row.snr_db:g}", row.scored], {**row.metrics})
+        for row in results.robustness
+    ]
+    keys, note = ["noise", "SNR, dB", "share scored"], "Added to the test recordings only."
+    return [by_row("Under noise", keys, rows, HEADLINE, note)] if results.robustness else []
+
+
+def decision_tables(results: Results) -> list[Table]:
+    """What comes of pooling in other ways, and of not answering."""
+    rules = (([rule], own) for rule, own in results.patient_rules.items())
+    answers = (([row.answered, row.share], row.metrics) for row in results.coverage)
+    tables = [by_row("Patients by pooling rule", ["rule"], rules, HEADLINE[:3])]
+    tables += [by_row("Accuracy by share answered", ["answered", "share"], answers)]
+    return [table for table in tables if table.rows]
+
+
+def explanation_tables(results: Results) -> list[Table]:
+    note = (
+        "On some test samples of each fold. The fall in the log-odds of the predicted class: "
+        "without a part of the breath, the hottest fifth of the frames, or a random fifth. An "
+        "explanation is faithful if the margin between those two is above 0."
+    )
+    rows = [[name.replace("grad_cam", "Grad-CAM"), x] for name, x in results.explanations.items()]
+    return [Table("Explanations", ["measure", "mean"], rows, note)] if rows else []
+
+
+def printed_tables(results: Results) -> list[Table]:
+    """The few that fit a terminal."""
+    tables = [baseline_table(results), *finding_tables(results), *robustness_tables(results)]
+    return tables + left_out_tables(results)
+
+
 def run_tables(run: Run) -> list[Table]:
     """In the report's order."""
     results = run.results
     tables = [baseline_table(results), *score_tables(results)]
-    tables += [*finding_tables(results), _cohort(results), *left_out_tables(results)]
+    tables += [*finding_tables(results), *decision_tables(results), *robustness_tables(results)]
+    tables += [*explanation_tables(results), _cohort(results), *left_out_tables(results)]
     if results.subgroups:
         keys = ["by", "group", "patients", "segments"]
         rows = (([s.column, s.value, s.patients, s.segments], s.metrics) for s in results.subgroups)

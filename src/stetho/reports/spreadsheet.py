@@ -8,16 +8,19 @@ from pathlib import Path
 from stetho.storage import write_text
 
 
-def write_csv(path: Path, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
+def csv_text(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
     """None and NaN become empty cells, and booleans yes or no."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_cell, header))
     writer.writerows(map(_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def write_csv(path: Path, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
+    text = csv_text(header, rows)
     # Excel garbles other letters without a byte-order mark, and some programs trip over one.
-    write_text(
-        path, text.getvalue(), encoding="utf-8" if text.getvalue().isascii() else "utf-8-sig"
-    )
+    write_text(path, text, encoding="utf-8" if text.isascii() else "utf-8-sig")
 
 
 def _cell(value: object) -> object:

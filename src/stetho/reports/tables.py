@@ -60,7 +60,14 @@ class Table:
 
 
 def metric_title(name: str) -> str:
-    return " ".join(_NAMES.get(word, word) for word in name.split("_"))
+    """`f1/copd` is a class's own."""
+    metric, _, label = name.partition("/")
+    title = " ".join(_NAMES.get(word, word) for word in metric.split("_"))
+    return f"{title}, {label}" if label else title
+
+
+def noise_title(noise: str) -> str:
+    return {"white": "white noise", "heart": "simulated heart sounds"}.get(noise, noise)
 
 
 def by_metric(title: str, columns: Mapping[str, Mapping[str, object]], note: str = "") -> Table:

@@ -5,8 +5,10 @@ A quiet detector never means "normal" or "healthy", so those words are not used.
 
 from collections import Counter
 
+from stetho.analysis.classify import Prediction
 from stetho.analysis.quality import REASONS
 from stetho.analysis.result import Analysis
+from stetho.pipeline.decision import DOUBTS
 
 DISCLAIMER = "stetho is research software, not a medical device."
 
@@ -22,13 +24,13 @@ def details(analysis: Analysis) -> dict[str, str]:
     """A line for each finding, for breathing and for quality, by its title."""
     lines = {f"{label}s".capitalize(): _finding(analysis, label) for label in analysis.findings}
     lines |= {"Breathing": _breathing(analysis), "Quality": _quality(analysis)}
-    if found := analysis.prediction:
-        lines["Prediction"] = "can't tell"
-        if found.label:
-            lines["Prediction"] = (
-                f"{found.label} (probability {chance(found.probabilities[found.label])})"
-            )
-    return lines
+    return lines | ({"Prediction": answer(analysis.prediction)} if analysis.prediction else {})
+
+
+def answer(found: Prediction) -> str:
+    if found.label is None:
+        return f"can't tell: {DOUBTS[found.doubt]}"
+    return f"{found.label} (probability {chance(found.probabilities[found.label])})"
 
 
 def clock(seconds: float) -> str:
@@ -55,7 +57,9 @@ def _finding(analysis: Analysis, label: str) -> str:
         return f"not detected ({likelihood})"
     events = [event for event in analysis.events if event.label == label]
     total = clock(sum(event.length for event in events))
-    return f"{count(len(events), 'event')}, {total} in all ({likelihood})"
+    parts = Counter(filter(None, map(analysis.phase_of, events))).most_common(1)
+    where = "".join(f", mostly in {part}" for part, number in parts if 2 * number > len(events))
+    return f"{count(len(events), 'event')}, {total} in all{where} ({likelihood})"
 
 
 def _breathing(analysis: Analysis) -> str:
@@ -63,7 +67,10 @@ def _breathing(analysis: Analysis) -> str:
         return "not assessed"
     if analysis.respiratory_rate_bpm is None:
         return "the rate cannot be told"
-    return f"{analysis.respiratory_rate_bpm:.0f} breaths a minute"
+    rate = f"{analysis.respiratory_rate_bpm:.0f} breaths a minute"
+    if not (phases := analysis.phases):
+        return rate
+    return f"{rate}; I:E {'about ' * (phases.source == 'sound')}1:{1 / phases.ratio:.1f}"
 
 
 def _quality(analysis: Analysis) -> str:

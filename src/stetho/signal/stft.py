@@ -1,9 +1,9 @@
-"""The short-time Fourier transform."""
+"""The short-time Fourier transform, and its inverse."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from stetho.arrays import Floats
+from stetho.arrays import Complexes, Floats
 
 
 def hann(length: int) -> Floats:
@@ -11,10 +11,47 @@ def hann(length: int) -> Floats:
     return np.hanning(length + 1)[:-1].astype(np.float32)
 
 
-def power_spectrogram(samples: Floats, *, window: int, hop: int) -> Floats:
-    """Power in each whole Hann window: (..., samples) -> (..., frames, window // 2 + 1)."""
-    frames = sliding_window_view(samples, window, axis=-1)[..., ::hop, :]
-    # With no normalisation, NumPy would take a slower path in float64.
-    spectrum = np.fft.rfft(frames * (hann(window) * window), norm="forward")
+def power_spectrogram(samples: Floats, *, window: int, hop: float, size: int = 0) -> Floats:
+    """Power in each whole Hann window: (..., samples) -> (..., frames, window // 2 + 1).
+
+    With a fractional `hop`, windows start at the nearest sample. `size` pads them with zeros.
+    """
+    spectrum = _spectra(samples, window, hop, size)
     power: Floats = np.square(spectrum.real) + np.square(spectrum.imag)
     return power
+
+
+def stft(samples: Floats, *, window: int, hop: int) -> Complexes:
+    """(..., samples) -> (..., frames, window // 2 + 1), padded so that `istft` can undo it.
+
+    `window` must be a multiple of `hop`, and at least twice as long.
+    """
+    edges = window - hop, window - hop + -samples.shape[-1] % hop
+    return _spectra(np.pad(samples, [*[(0, 0)] * (samples.ndim - 1), edges]), window, hop)
+
+
+def istft(spectra: Complexes, *, window: int, hop: int, length: int) -> Floats:
+    """The sound whose `stft` is nearest to `spectra`.
+
+    >>> spectra = stft(np.arange(5.0), window=4, hop=2)
+    >>> np.allclose(istft(spectra, window=4, hop=2, length=5), np.arange(5))
+    True
+    """
+    overlaps = window // hop
+    taper = hann(window).reshape(overlaps, hop)
+    frames = np.fft.irfft(spectra, window).reshape(*spectra.shape[:-1], overlaps, hop)
+    frames *= taper / np.square(taper).sum(axis=0)
+    hops = frames.shape[-3] - overlaps + 1
+    parts = (frames[..., n : n + hops, -1 - n, :] for n in range(overlaps))
+    return np.asarray(sum(parts)).reshape(*spectra.shape[:-2], -1)[..., :length]
+
+
+def _spectra(samples: Floats, window: int, hop: float, size: int = 0) -> Complexes:
+    frames = sliding_window_view(samples, window, axis=-1)
+    if isinstance(hop, int):
+        frames = frames[..., ::hop, :]
+    else:
+        frames = frames[..., np.round(np.arange(0, frames.shape[-2] - 0.99, hop)).astype(int), :]
+    size = size or window
+    # With no normalisation, NumPy would take a slower path in float64.
+    return np.fft.rfft(frames * (hann(window) * size), size, norm="forward")

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import safetensors.torch
@@ -10,7 +10,14 @@ import torch
 from torch import Tensor, nn
 
 
-def to_onnx(network: nn.Module, example: Mapping[str, Tensor], dynamic_shapes: Any) -> bytes:
+def to_onnx(
+    network: nn.Module,
+    example: Mapping[str, Tensor],
+    dynamic_shapes: Any = None,
+    *,
+    outputs: Sequence[str] = ("scores",),
+    optimise: bool = True,
+) -> bytes:
     """Export a network whose inputs are named and shaped as in `example`."""
     # The exporter warns about PyTorch's own internals, which no user can act on.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -19,7 +26,8 @@ def to_onnx(network: nn.Module, example: Mapping[str, Tensor], dynamic_shapes: A
             network.eval(),
             tuple(example.values()),
             input_names=list(example),
-            output_names=["scores"],
+            output_names=list(outputs),
+            optimize=optimise,
             dynamic_shapes=dynamic_shapes,
             opset_version=18,
             verbose=False,

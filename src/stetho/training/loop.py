@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,56 +11,53 @@ import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
-from torch.optim.lr_scheduler import LambdaLR
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torch.utils.data import DataLoader
 
 from stetho.arrays import Floats
-from stetho.jobs import progress
-from stetho.pipeline.recipe import Training
+from stetho.errors import InputError
+from stetho.pipeline.schema.recipe import Training
+from stetho.progress import progress
 from stetho.storage import staged
+from stetho.training.hardware import Hardware
+from stetho.training.schedule import Schedule
 
-Loss = Callable[[Tensor, Mapping[str, Tensor]], Tensor]
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a network is to learn. A batch is arrays by name, of which `inputs` go to it."""
+
+    batches: Any
+    """`batches[n]` is the n-th."""
+    validation: Sequence[Mapping[str, Floats]]
+    inputs: Sequence[str]
+    loss: Callable[[Tensor, Mapping[str, Tensor]], Tensor]
+    merit: Callable[[Tensor], float] | None = None
+    """Scores the outputs for all validation batches; higher is better. Default: minus the loss."""
+    loaded_aside: bool = False
+    """Whether batches take so long to make that other processes should do it."""
 
 
 def train_network(
-    network: nn.Module,
-    batches: Any,
-    validation: Sequence[Mapping[str, Floats]],
-    inputs: Sequence[str],
-    loss: Loss,
-    settings: Training,
-    checkpoint: Path,
-    threads: int,
+    network: nn.Module, lesson: Lesson, settings: Training, checkpoint: Path, threads: int
 ) -> pd.DataFrame:
-    """Fit `network` in place, ending with a running average of its weights; return the curve.
+    """Fit `network` in place, and return its losses by epoch.
 
-    `batches[n]` is the n-th batch: arrays by name, of which `inputs` go to the network. After each
-    epoch the state is saved to `checkpoint`, and a later call goes on from there.
+    After each epoch the state is saved to `checkpoint`, and a later call goes on from there.
     """
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     # A third of the cores make batches, and the rest train on them.
-    workers = -(-(threads - 1) // 3)
+    workers = -(-(threads - 1) // 3) if lesson.loaded_aside else 0
     torch.set_num_threads(threads - workers)
-
-    def loss_of(model: nn.Module, arrays: Mapping[str, Any]) -> Tensor:
-        batch = {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
-        return loss(model(*(batch[name] for name in inputs)), batch)
-
-    steps = settings.epochs * settings.batches
+    hardware = Hardware.find()
+    hardware.place(network).train()
     optimiser = torch.optim.AdamW(
         network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
-    # Up over the first tenth, then down along a cosine.
-    schedule = LambdaLR(
-        optimiser,
-        lambda step: min(
-            (step + 1) / (0.1 * steps), 0.52 + 0.48 * math.cos(math.pi * step / steps)
-        ),
-    )
+    steps = settings.epochs * settings.batches
+    schedule = Schedule(settings)
     blend = get_ema_multi_avg_fn(1 - min(1, 15 / steps))  # type: ignore[no-untyped-call]
     average = AveragedModel(network, multi_avg_fn=blend, use_buffers=True).eval()
+    kept = average.module
     parts: list[Any] = [network, optimiser, schedule, average]
     curve: list[list[float]] = []
     if checkpoint.exists():
@@ -67,36 +66,55 @@ def train_network(
             part.load_state_dict(state)
         torch.set_rng_state(random_state)
 
-    remaining = range(schedule.last_epoch, steps)
+    def forward(model: nn.Module, arrays: Mapping[str, Any]) -> tuple[Tensor, Tensor]:
+        batch = {name: torch.as_tensor(x, device=hardware.device) for name, x in arrays.items()}
+        with hardware.autocast():
+            outputs = model(*(batch[name] for name in lesson.inputs))
+        return outputs, lesson.loss(outputs.float(), batch)
+
+    remaining = range(len(curve) * settings.batches, steps)
     loader = DataLoader(
-        batches,
+        lesson.batches,
         batch_size=None,
         sampler=remaining,
         num_workers=workers,
         worker_init_fn=_use_one_core,
         generator=torch.Generator(),
     )
-    losses = []
-    for batch in progress(loader, "Training", total=steps, done=remaining.start):
-        optimiser.zero_grad()
-        torch.autograd.backward(current := loss_of(network, batch))
-        nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        optimiser.step()
-        schedule.step()
-        average.update_parameters(network)
-        losses.append(current.detach())
-        if len(losses) == settings.batches:
+    batches = enumerate(
+        progress(loader, "Training", total=steps, done=remaining.start), remaining.start
+    )
+    while len(curve) < settings.epochs and not schedule.stopped:
+        losses = []
+        for step, batch in islice(batches, settings.batches):
+            optimiser.param_groups[0]["lr"] = schedule.rate(step)
+            optimiser.zero_grad()
+            torch.autograd.backward(loss := forward(network, batch)[1])
+            nn.utils.clip_grad_norm_(network.parameters(), 2.0, foreach=True)
+            optimiser.step()
+            if settings.keep == "average":
+                average.update_parameters(network)
+            losses.append(loss.detach())
+        if not math.isfinite(training_loss := torch.stack(losses).mean().item()):
+            raise InputError("Training diverged. Lower training.learning_rate.")
+
+        validation_loss = math.nan
+        if lesson.validation:
+            judged = kept if settings.keep == "average" else network.eval()
             with torch.no_grad():
-                checked = [loss_of(average, batch) for batch in validation]
-            curve.append(
-                [len(curve) + 1, *(torch.stack(x).mean().item() for x in (losses, checked))]
-            )
-            losses = []
-            with staged(checkpoint) as scratch:
-                torch.save(
-                    [*(part.state_dict() for part in parts), torch.get_rng_state(), curve], scratch
+                outputs, checked = zip(
+                    *(forward(judged, x) for x in lesson.validation), strict=True
                 )
-    network.load_state_dict(average.module.state_dict())
+            network.train()
+            validation_loss = torch.stack(checked).mean().item()
+            merit = lesson.merit(torch.cat(outputs).float()) if lesson.merit else -validation_loss
+            if schedule.is_best(merit, validation_loss) and settings.keep == "best":
+                kept.load_state_dict(network.state_dict())
+        curve.append([len(curve) + 1, training_loss, validation_loss])
+        with staged(checkpoint) as scratch:
+            states = [part.state_dict() for part in parts]
+            torch.save([*states, torch.get_rng_state(), curve], scratch)
+    network.load_state_dict(kept.state_dict())
     network.cpu().eval()
     return pd.DataFrame(curve, columns=["step", "training", "validation"])
 

@@ -12,16 +12,21 @@ from stetho.errors import InputError
 from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION
 from stetho.evaluation.holdout import hold_out
 from stetho.jobs import cores
-from stetho.pipeline.recipe import ClassifierRecipe, DetectorRecipe
-from stetho.pipeline.saved import DataUse, SavedModel
-from stetho.training.method import bind
-from stetho.training.samples import Exclusions
+from stetho.pipeline.saved import DataUse, SavedModel, model_folder, read_training_audio
+from stetho.pipeline.schema import AnyRecipe
+from stetho.pipeline.schema.classifier import ClassifierRecipe
+from stetho.pipeline.schema.separator import SeparatorRecipe
+from stetho.training.exclusions import Exclusions
+from stetho.training.heard import met_by
+from stetho.training.method import Trainable, bind
+from stetho.training.separator.method import SeparatorMethod
+from stetho.training.separator.sources import as_sources
 
 _LIBRARIES = ("stetho", "numpy", "onnxruntime", "scikit-learn", "torch", "xgboost")
 
 
 def train_model(
-    recipe: DetectorRecipe | ClassifierRecipe,
+    recipe: AnyRecipe,
     dataset: Dataset,
     *,
     name: str,
@@ -32,7 +37,13 @@ def train_model(
     """Fit on the training patients of a surveyed dataset, and score on the others."""
     if len(unreadable := dataset.recordings.unreadable.dropna()):
         raise InputError(unreadable.iloc[0])
-    method = bind(recipe, dataset, Exclusions(), jobs)
+    given = dataset.recordings.dataset.value_counts()
+    method: Trainable
+    if isinstance(recipe, SeparatorRecipe):
+        dataset = as_sources(dataset, recipe.task.most_pulse, jobs)
+        method = SeparatorMethod(recipe, dataset, jobs)
+    else:
+        method = bind(recipe, dataset, Exclusions(), jobs)
     samples = method.samples
     recordings = dataset.recordings.set_index("recording")
     kinds = (
@@ -45,19 +56,24 @@ def train_model(
     train, validation = (np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION))
     method.check(validation)
     fit = method.fit(train, validation, repeat=0, threads=cores(jobs))
-    scored = (parts == VALIDATION) | (parts.str.startswith(TEST) & recipe.protocol.score_test)
-    seen = samples[parts.isin([TRAIN, VALIDATION])]
+    learned = parts.isin([TRAIN, VALIDATION])
+    unseen = ~met_by(method.inherited, samples)
+    scored = learned | (parts.str.startswith(TEST) & unseen & recipe.protocol.score_test)
+    seen = samples[learned]
+    audio = set(seen.digest).union(*map(read_training_audio, method.inherited))
     record = {
         "name": name,
         "recipe": recipe.model_dump(mode="json"),
         "profile": profile,
         "libraries": library_versions(),
-        "data": _data_use(dataset, samples.loc[train], seen),
+        "data": _data_use(dataset, given, samples.loc[train], seen),
         "note": note,
         "results": method.held_out(fit, parts[scored]),
     }
     description = fit.predictor.description.model_copy(update=record)
-    return SavedModel(description, fit.predictor.network, fit.weights, sorted(set(seen.digest)))
+    enhance = recipe.prepare.enhance if isinstance(recipe, ClassifierRecipe) else ""
+    separator = model_folder(enhance) if enhance else None
+    return SavedModel(description, fit.predictor.network, fit.weights, sorted(audio), separator)
 
 
 def masked(patients: pd.Series) -> pd.Series:
@@ -73,7 +89,9 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
-def _data_use(dataset: Dataset, training: pd.DataFrame, seen: pd.DataFrame) -> tuple[DataUse, ...]:
+def _data_use(
+    dataset: Dataset, given: pd.Series, training: pd.DataFrame, seen: pd.DataFrame
+) -> tuple[DataUse, ...]:
     uses = []
     for source in dataset.sources:
         own = training[training.dataset == source.name]
@@ -81,7 +99,7 @@ def _data_use(dataset: Dataset, training: pd.DataFrame, seen: pd.DataFrame) -> t
         uses.append(
             DataUse(
                 **vars(source),
-                available_recordings=(dataset.recordings.dataset == source.name).sum(),
+                available_recordings=given[source.name],
                 training_patients=own.patient.nunique(),
                 training_recordings=own.recording.nunique(),
                 seen_patients=tuple(

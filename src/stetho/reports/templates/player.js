@@ -27,6 +27,14 @@ audio.addEventListener("seeked", () => {
   if (span && (audio.currentTime < span.start - LEAD_S || audio.currentTime > span.end)) span = null;
 });
 
+const recording = audio.src;
+document.getElementById("sounds")?.addEventListener("change", ({ target }) => {
+  const { currentTime, paused } = audio;
+  audio.src = target.dataset.flac ? `data:audio/flac;base64,${target.dataset.flac}` : recording;
+  audio.currentTime = currentTime;
+  if (!paused) audio.play().catch(() => {});
+});
+
 document.addEventListener("click", (click) => {
   const button = click.target.closest("button");
   if (button) {

@@ -1,55 +1,79 @@
-"""The features of a task's windows, cached for each recording by its content."""
+"""The features of a task's samples, cached for each recording by its content."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from stetho.analysis.channels import choose_mix
-from stetho.analysis.classify import window_features
+from stetho.analysis.classify import segment_features
 from stetho.arrays import Floats, Ints
-from stetho.audio.decode import open_audio
-from stetho.cache import Arrays, cache_path, cached
-from stetho.jobs import progress, run_jobs
-from stetho.pipeline.windows import WindowFeatures
+from stetho.audio.take import Take
+from stetho.cache import Arrays, cache_path, cached, fingerprint
+from stetho.datasets.takes import takes_of
+from stetho.jobs import run_jobs
+from stetho.pipeline.front import Front
+from stetho.progress import progress
+from stetho.training.changes import Change, Stretch, changed
+from stetho.training.classifier.hearing import identities
 
-FEATURE_CODE = (
-    "features/*.py",
-    "signal/*.py",
-    "pipeline/windows.py",
-    "analysis/channels.py",
-    "analysis/classify.py",
+_CODE = (
+    *("features/*.py", "signal/*.py", "analysis/channels.py", "training/changes.py"),
+    *("pipeline/feature_stages.py", "pipeline/front.py", "pipeline/separators.py"),
 )
 
 
 def feature_matrix(
-    samples: pd.DataFrame,
-    stages: Sequence[WindowFeatures],
-    rate: int,
-    length: int,
-    jobs: int | None,
+    samples: pd.DataFrame, front: Front, jobs: int | None, change: Change | None = None
 ) -> Floats:
-    """(samples, features), with the stages' features side by side."""
-    borders = np.cumsum([0, *(len(stage.names(length)) for stage in stages)])
-    matrix = np.empty((len(samples), borders[-1]), np.float32)
-    starts = np.round(samples.start_s.to_numpy() * rate).astype(np.int64)
-    paths, digests = samples.path.to_numpy(), samples.digest.to_numpy()
-
-    def compute(rows: Ints, stage: WindowFeatures) -> Arrays:
-        audio = open_audio(paths[rows[0]])
-        mix = choose_mix(audio, None, paths[rows[0]])
-        return {
-            "x": np.vstack(list(window_features(audio, mix, [stage], rate, starts[rows], length)))
-        }
-
-    def fill(rows: Ints) -> None:
-        # The digest is blind to the sample rate; with the duration it is not.
-        audio = digests[rows[0]], samples.duration_s.iloc[rows[0]]
-        for stage, first, stop in zip(stages, borders, borders[1:], strict=False):
-            path = cache_path("features", FEATURE_CODE, audio, stage, rate, length, starts[rows])
-            matrix[rows, first:stop] = cached(path, partial(compute, rows, stage))["x"]
-
+    """A row for each sample: its stages' columns side by side, or its picture."""
     recordings = [np.asarray(rows) for rows in samples.groupby("recording").indices.values()]
-    list(progress(run_jobs(fill, recordings, jobs=jobs), "Features", total=len(recordings)))
+    first = samples.iloc[[rows[0] for rows in recordings]]
+    spans = np.stack(list(samples.spans))
+    mixed = samples.channel_count.max() == 1
+    work = [
+        (take, sound, spans[rows])
+        for take, sound, rows in zip(takes_of(first), identities(first), recordings, strict=True)
+    ]
+    found = run_jobs(partial(_features, front, change, mixed), work, jobs=jobs)
+    matrix = np.empty(0, np.float32)
+    for own, rows in zip(progress(found, "Features", total=len(work)), recordings, strict=True):
+        if not matrix.size:
+            matrix = np.empty((len(samples), *own.shape[1:]), np.float32)
+        matrix[rows] = own
     return matrix
+
+
+def feature_key(samples: pd.DataFrame, front: Front) -> str:
+    """A hash of all that `feature_matrix` depends on."""
+    sounds = identities(samples), samples.channel_count.max()
+    return cache_path("", _CODE, sounds, np.stack(list(samples.spans)), _design(front)).name
+
+
+def _design(front: Front) -> str:
+    separator = front.separator and front.separator.description.sha256
+    return fingerprint(front.prepare.sample_rate, front.prepare.band_hz, separator, front.stages)
+
+
+def _features(
+    front: Front, change: Change | None, mixed: bool, item: tuple[Take, tuple[str, ...], Ints]
+) -> Floats:
+    take, sound, spans = item
+    if isinstance(change, Stretch):
+        # A window keeps its length, and a part of a breath its content.
+        moved = np.round(spans / change.speed).astype(int)
+        lengths = np.diff(spans)
+        spans = moved[..., :1] + lengths * [0, 1] if np.ptp(lengths) == 0 else moved
+
+    def compute(own: Front) -> Arrays:
+        audio = changed(take.open(), change, sound[0])
+        mix = choose_mix(audio, None, take.paths[0]) if mixed else None
+        return {"x": np.concatenate(list(segment_features(audio, mix, own, spans)))}
+
+    # Each stage is kept on its own, so that recipes which share one share the work.
+    fronts = [replace(front, stages=(stage,)) for stage in front.stages]
+    paths = [cache_path("features", _CODE, sound, mixed, change, _design(f), spans) for f in fronts]
+    return np.hstack(
+        [cached(p, partial(compute, f))["x"] for p, f in zip(paths, fronts, strict=True)]
+    )

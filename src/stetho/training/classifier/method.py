@@ -1,44 +1,55 @@
-"""Fitting a classifier of windows: search, fit, select, fit again."""
+"""Fitting a classifier of windows or breaths, whatever its model."""
 
-from functools import cached_property, partial
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import xgboost
 
 from stetho.arrays import Floats, Ints
-from stetho.cache import Arrays, cache_path, cached, fingerprint
+from stetho.cache import fingerprint
 from stetho.datasets.dataset import Dataset
 from stetho.errors import InputError
-from stetho.evaluation.dealing import kinds_of
-from stetho.evaluation.predictions import with_probabilities
+from stetho.evaluation.baselines import score_baselines
+from stetho.evaluation.dealing import TRAIN, inner_folds, kinds_of
+from stetho.evaluation.protocols import Fold
 from stetho.evaluation.scores import score
-from stetho.pipeline.predictor import WindowPredictor
-from stetho.pipeline.recipe import ClassifierRecipe, Trees
-from stetho.pipeline.saved import ClassifierDescription, HeldOut, checksum
-from stetho.training.classifier.forest import forest_to_onnx
-from stetho.training.classifier.matrix import FEATURE_CODE, feature_matrix
-from stetho.training.classifier.trees import grow_forest
-from stetho.training.method import Fit
-from stetho.training.samples import Exclusions, labelled_windows, readable
+from stetho.pipeline.front import Front
+from stetho.pipeline.predictor import ClassPredictor
+from stetho.pipeline.saved import ClassifierDescription, HeldOut, Needs, checksum, model_folder
+from stetho.pipeline.schema.classifier import ClassifierRecipe, GaussianMixtures, Trees
+from stetho.pipeline.schema.networks import Imported, Network
+from stetho.pipeline.separators import load_separator
+from stetho.pipeline.tasks import Cycles
+from stetho.training.changes import Change, Noise, Pitch, Stretch
+from stetho.training.classifier.decide import fit_decision, fit_familiarity, positive_class
+from stetho.training.classifier.examples import Examples, Learned
+from stetho.training.classifier.hearing import hear
+from stetho.training.classifier.matrix import feature_key, feature_matrix
+from stetho.training.classifier.predict import explanations_of, predictions_of
+from stetho.training.classifier.samples import labelled_samples, settled
+from stetho.training.exclusions import Exclusions, readable
+from stetho.training.method import Fit, Parallel
 
-_CODE = (*FEATURE_CODE, "training/classifier/trees.py", "training/classifier/forest.py")
 _EMBEDDED_COLUMNS = 500
+_FAMILIARITY_FOLDS = 5
 
 
 class ClassifierMethod:
-    side_by_side = True
-
     def __init__(
         self, recipe: ClassifierRecipe, dataset: Dataset, exclusions: Exclusions, jobs: int | None
     ) -> None:
         self._recipe, self._jobs = recipe, jobs
-        self._rate = recipe.prepare.sample_rate
-        self._length = recipe.task.length(self._rate)
+        enhance = recipe.prepare.enhance
+        separator = load_separator(enhance) if enhance else None
+        self._front = Front(recipe.prepare, recipe.features, separator)
         recordings = readable(dataset, exclusions)
-        self.samples = labelled_windows(
-            recordings, dataset.events, recipe.task, self._rate, exclusions
+        task = settled(recipe.task, recordings, dataset.events)
+        self.samples = labelled_samples(
+            recordings, dataset.events, task, recipe.prepare.sample_rate, exclusions, jobs
         )
+        self._task = task.for_new_data()
         self.kinds = kinds_of(self.samples.label)
         self._labels, classes = pd.factorize(self.samples.label, sort=True)
         self._classes = list(classes)
@@ -46,104 +57,192 @@ class ClassifierMethod:
             raise InputError(
                 f"A classifier needs two classes, and the data has only {classes[0]!r}."
             )
-        self._names = [stage.names(self._length) for stage in recipe.features]
-        # A saved model says where its labels came from, and keeps every window of a new cohort.
-        source = recipe.task.labels
-        if source == "events" and dataset.events.empty:
-            source = "label"
-        self._task = recipe.task.model_copy(
-            update={"labels": source, "classes": (), "downsample": {}, "most_per_patient": 0}
-        )
-        identity = self.samples[["digest", "duration_s", "start_s"]].to_numpy().tolist()
-        self._data = fingerprint(identity, self._labels, recipe.features, self._rate, self._length)
+        if recipe.decide.threshold in ("sensitivity", "specificity"):
+            positive_class(recipe.decide, self._classes)
+        if not isinstance(recipe.model, Trees | GaussianMixtures):
+            from stetho.training.networks.build import check_network
+
+            shape = feature_matrix(self.samples[:1], self._front, 1).shape[1:]
+            check_network(recipe.model, shape, len(classes))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process reads the features from the cache, on its own core."""
+        return {k: x for k, x in vars(self).items() if k != "_features"} | {"_jobs": 1}
+
+    @property
+    def parallel(self) -> Parallel:
+        model = self._recipe.model
+        if isinstance(model, Imported) and model.path.startswith("__main__:"):
+            return None
+        return "threads" if isinstance(model, Trees) else "processes"
+
+    @property
+    def inherited(self) -> list[Path]:
+        model = self._recipe.model
+        names = self._recipe.prepare.enhance, model.start if isinstance(model, Network) else ""
+        return [model_folder(name) for name in names if name]
+
+    @property
+    def notes(self) -> list[str]:
+        estimated = isinstance(self._task, Cycles) and self._task.phases == "sound"
+        return [
+            "There is no airflow: breaths and their phases are estimated from the sound."
+        ] * estimated
 
     @cached_property
     def _features(self) -> Floats:
         """Computed on first use, so that a split which cannot work is refused before."""
-        return feature_matrix(
-            self.samples, self._recipe.features, self._rate, self._length, self._jobs
-        )
+        return feature_matrix(self.samples, self._front, self._jobs)
+
+    @cached_property
+    def _heard(self) -> pd.DataFrame | None:
+        return hear(self.samples, self._jobs) if self._recipe.decide.abstain else None
 
     def check(self, validation: Ints) -> None:
-        if self._recipe.search.trials and not len(validation):
+        recipe, present = self._recipe, set(self.samples.label[validation])
+        networked = isinstance(recipe.model, Network) and recipe.training.needs_validation
+        fitted = recipe.decide.calibrate or recipe.decide.threshold != "likeliest"
+        if not present and (recipe.search.trials or networked or fitted):
             raise InputError(
-                "A search needs validation patients. Add data, or raise protocol.validation."
+                "This recipe makes choices on validation patients, and there are none. "
+                "Add data, or raise protocol.validation."
+            )
+        if len(present) < 2 and recipe.decide.threshold in ("sensitivity", "specificity"):
+            raise InputError(
+                f"A threshold needs both classes among the validation patients, who are all "
+                f"{present.pop()!r}. Add data, or raise protocol.validation."
             )
 
-    def fit(self, train: Ints, validation: Ints, *, repeat: int, threads: int) -> Fit:
-        recipe, seed, parts = self._recipe, self._recipe.seed + repeat, (train, validation)
+    def warm(self, folds: list[Fold]) -> None:
+        self._features, self._heard  # noqa: B018 (computes them)
+        rows = np.unique(np.concatenate([self._copied(fold.train) for fold in folds]))
+        for change in self._changes():
+            feature_matrix(self.samples.loc[rows], self._front, self._jobs, change)
 
-        def grow(settings: Trees, columns: tuple[Ints, Ints], *, ranking: bool = False) -> Arrays:
-            inputs = xgboost.__version__, self._data, *parts, *columns, settings, seed, ranking
-            work = partial(grow_forest, self._features, self._labels, parts, columns, settings)
-            return cached(
-                cache_path("forests", _CODE, *inputs),
-                partial(work, seed=seed, threads=threads, ranking=ranking),
-            )
-
-        settings, columns, chosen, gain = recipe.model, self._columns(), None, None
-        if recipe.search.trials:
-            settings = min(
-                _candidates(recipe, seed), key=lambda each: grow(each, columns)["curve"][-1, 2]
-            )
-            chosen = settings.model_dump(include=set(recipe.search.space))
-        if recipe.select.share < 1:
-            gains = grow(settings, columns, ranking=True)["gain"]
-            gain = pd.Series(gains, [name for names in self._names for name in names])
-            kept = max(1, round(recipe.select.share * len(gains)))
-            best = np.argsort(-gains, kind="stable")[:kept]
-            columns = np.sort(best), best[:0]
-        forest = grow(settings, columns)
-
-        network = forest_to_onnx(forest, len(self._classes))
+    def fit(
+        self, train: Ints, validation: Ints, *, repeat: int, threads: int
+    ) -> Fit[ClassPredictor]:
+        recipe, checking = self._recipe, self.samples.loc[validation]
+        learned = self._learn(self._examples(train, validation), recipe.seed + repeat, threads)
+        flow = isinstance(self._task, Cycles) and self._task.phases == "flow"
         description = ClassifierDescription(
-            sha256=checksum(network),
+            sha256=checksum(learned.network),
             labels=tuple(self._classes),
-            prepare=recipe.prepare,
+            needs=Needs(channels=int(self.samples.channel_count.iloc[0]), flow=flow),
+            prepare=recipe.prepare.model_copy(
+                update={"enhance": Path(recipe.prepare.enhance).name}
+            ),
             segment=self._task,
             features=recipe.features,
         )
-        curve = pd.DataFrame(forest["curve"], columns=["step", "training", "validation"])
-        return Fit(WindowPredictor(description, network), curve, gain=gain, chosen=chosen)
-
-    def predict(self, fit: Fit, rows: Ints, exclusions: Exclusions) -> pd.DataFrame:
-        assert isinstance(fit.predictor, WindowPredictor)
-        batches = np.array_split(rows, 1 + len(rows) // 512)
-        probabilities = np.vstack([fit.predictor.classify(self._features[own]) for own in batches])
-        return with_probabilities(self.samples.loc[rows], probabilities, self._classes)
-
-    def held_out(self, fit: Fit, parts: pd.Series) -> tuple[HeldOut, ...]:
-        if parts.empty:
-            return ()
-        predictions = self.predict(fit, parts.index.to_numpy(), Exclusions())
-        predictions = predictions.assign(seed=0, part=parts)
-        return tuple(
-            HeldOut(
-                dataset=str(dataset),
-                part=str(part),
-                patients=own.patient.nunique(),
-                recordings=own.recording.nunique(),
-                metrics=score(own).metrics,
-            )
-            for (dataset, part), own in predictions.groupby(["dataset", "part"])
+        raw = ClassPredictor(description, learned.network)
+        scores = raw.classify(self._features[validation]) if len(validation) else np.empty(0)
+        decision = fit_decision(recipe.decide, checking, scores, self._classes)
+        if self._heard is not None:
+            seen = self.samples.loc[np.r_[train, validation]].drop_duplicates("recording")
+            signatures = np.stack(list(self._heard.signature[seen.recording]))
+            known = fit_familiarity(signatures, seen, inner_folds(seen, _FAMILIARITY_FOLDS))
+            decision = decision.model_copy(update={"familiarity": known})
+        description = description.model_copy(update={"decision": decision})
+        return Fit(
+            ClassPredictor(description, learned.network, self._front.separator),
+            pd.DataFrame(learned.curve, columns=["step", "training", "validation"]),
+            weights=learned.weights,
+            gain=learned.gain,
+            mask=learned.mask,
+            chosen=learned.chosen,
         )
 
-    def embedding(self, rows: Ints) -> Floats:
+    def predict(
+        self,
+        fit: Fit[ClassPredictor],
+        rows: Ints,
+        exclusions: Exclusions,
+        noise: Noise | None = None,
+    ) -> pd.DataFrame:
+        samples = self.samples.loc[rows]
+        if noise:
+            noisy = feature_matrix(samples, self._front, self._jobs, noise)
+            return predictions_of(fit.predictor, samples, noisy, None)
+        return predictions_of(fit.predictor, samples, self._features[rows], self._heard)
+
+    def explain(self, fit: Fit[ClassPredictor], rows: Ints) -> pd.DataFrame:
+        rows = np.random.default_rng(0).permutation(rows)[: self._recipe.explain.samples]
+        if not len(rows):
+            return pd.DataFrame()
+        return explanations_of(fit.predictor, self.samples.loc[rows], self._features[rows])
+
+    def held_out(self, fit: Fit[ClassPredictor], parts: pd.Series) -> tuple[HeldOut, ...]:
+        rows = parts.index[parts != TRAIN].to_numpy()
+        if not len(rows):
+            return ()
+        predictions = self.predict(fit, rows, Exclusions()).assign(seed=0, part=parts)
+        train, results = parts.index[parts == TRAIN].to_numpy(), []
+        for (dataset, part), own in predictions.groupby(["dataset", "part"]):
+            fold = Fold(str(part), 0, train, train[:0], own.index.to_numpy())
+            indexed = own.set_axis(pd.MultiIndex.from_product([[0], own.index]))
+            baselines = score_baselines(self.samples, [fold], indexed).items()
+            results.append(
+                HeldOut(
+                    dataset=str(dataset),
+                    part=str(part),
+                    patients=own.patient.nunique(),
+                    recordings=own.recording.nunique(),
+                    metrics=score(own).metrics,
+                    baselines={
+                        k: b.metrics["balanced_accuracy"] for k, b in baselines if b.informed
+                    },
+                )
+            )
+        return tuple(results)
+
+    def embedding(self, rows: Ints) -> Floats | None:
         """Columns drawn at random: those chosen for the labels would flatter the map."""
+        if self._features.ndim > 2:
+            return None
         columns = np.random.default_rng(0).permutation(self._features.shape[1])[:_EMBEDDED_COLUMNS]
         return self._features[rows].take(columns, axis=1)
 
-    def _columns(self) -> tuple[Ints, Ints]:
-        """Those that blocks take in turn, and a small stage's, which would drown among them."""
-        sizes = np.array([len(names) for names in self._names])
-        small = np.repeat(4 * sizes <= self._recipe.model.block_columns, sizes)
-        return np.flatnonzero(~small), np.flatnonzero(small)
+    def _changes(self) -> list[Change]:
+        wanted = self._recipe.augment
+        changes: list[Change] = [*map(Stretch, wanted.stretch), *map(Pitch, wanted.pitch)]
+        return [*changes, *map(Noise, wanted.noise_snr_db)]
 
+    def _copied(self, train: Ints) -> Ints:
+        """The training rows that get changed copies."""
+        if self._recipe.augment.classes == "all":
+            return train
+        labels = self._labels[train]
+        return train.compress(labels != np.bincount(labels).argmax())
 
-def _candidates(recipe: ClassifierRecipe, seed: int) -> list[Trees]:
-    rng = np.random.default_rng(seed)
-    drawn = [
-        {key: rng.choice(values) for key, values in recipe.search.space.items()}
-        for _ in range(recipe.search.trials)
-    ]
-    return [Trees.model_validate(dict(recipe.model) | changes) for changes in [{}, *drawn]]
+    def _examples(self, train: Ints, validation: Ints) -> Examples:
+        features, origins, rows = self._features, np.arange(len(self.samples)), train
+        if changes := self._changes():
+            copied = self.samples.loc[self._copied(train)]
+            copies = [feature_matrix(copied, self._front, self._jobs, each) for each in changes]
+            features = np.concatenate([features, *copies])
+            origins = np.r_[origins, np.tile(copied.index, len(changes))]
+            rows = np.r_[train, np.arange(len(self.samples), len(origins))]
+        table = self.samples[["patient", "digest", "label"]].iloc[origins].reset_index(drop=True)
+        used = table.iloc[np.concatenate([rows, validation])]
+        counts = used.groupby(["patient", "label"]).label.transform("size")
+        shares = 1 / counts.reindex(table.index).to_numpy(float)
+        folds = inner_folds(table.iloc[rows], self._recipe.select.folds)
+        parts = self._labels[origins], len(self._classes), shares, rows, validation, folds
+        key = fingerprint(feature_key(self.samples, self._front), changes, origins, *parts)
+        return Examples(features, *parts, key)
+
+    def _learn(self, examples: Examples, seed: int, threads: int) -> Learned:
+        """Each model's libraries are imported only when it is used."""
+        model = self._recipe.model
+        if isinstance(model, Trees):
+            from stetho.training.classifier.boosting import learn_trees
+
+            return learn_trees(self._recipe, model, examples, seed, threads)
+        if isinstance(model, GaussianMixtures):
+            from stetho.training.classifier.mixtures import learn_mixtures
+
+            return learn_mixtures(model, examples, seed, threads)
+        from stetho.training.networks.learn import learn_network
+
+        return learn_network(self._recipe, model, examples, seed, threads)

@@ -15,7 +15,7 @@ from scipy.special import log_softmax
 
 from stetho.arrays import Floats, Ints
 from stetho.cache import Arrays
-from stetho.pipeline.recipe import Trees
+from stetho.pipeline.schema.classifier import Trees
 from stetho.training.classifier.forest import read_trees
 
 _ROWS_PER_BIN = 50

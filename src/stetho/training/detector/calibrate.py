@@ -9,7 +9,7 @@ from stetho.arrays import Floats
 from stetho.evaluation.thresholds import balanced_threshold, fit_line, threshold_at_specificity
 from stetho.pipeline.calibration import Calibration, FindingCalibration, Platt, logit
 from stetho.pipeline.frames import FINDINGS
-from stetho.pipeline.recipe import Calibrate
+from stetho.pipeline.schema.detector import Calibrate
 from stetho.training.detector.score import annotated_spans
 
 

@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from stetho.arrays import Floats
 from stetho.datasets.simulator.sounds import log_uniform
-from stetho.pipeline.recipe import DetectorRecipe
+from stetho.pipeline.schema.detector import DetectorRecipe
 from stetho.training.detector import augment
 from stetho.training.detector.augment import Clip
 from stetho.training.detector.targets import Mark, rasterise

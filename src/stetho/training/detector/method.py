@@ -1,26 +1,29 @@
 """Fitting the detector: train, export, calibrate."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import soxr
 import torch
 from torch import Tensor, nn
 
-from stetho.analysis.channels import choose_mix
+from stetho.analysis.channels import read_mono
 from stetho.arrays import Floats, Ints
-from stetho.audio.decode import read_audio
 from stetho.cache import cache_path
 from stetho.datasets.dataset import Dataset
+from stetho.datasets.takes import takes_of
 from stetho.errors import InputError
-from stetho.jobs import progress
+from stetho.evaluation.dealing import TRAIN
+from stetho.evaluation.protocols import Fold
 from stetho.pipeline.calibration import Calibration, FindingCalibration
 from stetho.pipeline.frames import FINDINGS, OUTPUTS
 from stetho.pipeline.predictor import FramePredictor
-from stetho.pipeline.recipe import Augment, DetectorRecipe
 from stetho.pipeline.saved import DetectorDescription, HeldOut, checksum
+from stetho.pipeline.schema.detector import Augment, DetectorRecipe
+from stetho.progress import progress
+from stetho.training.changes import Noise
 from stetho.training.detector.augment import Clip
 from stetho.training.detector.calibrate import calibrate
 from stetho.training.detector.crops import Crops
@@ -29,10 +32,10 @@ from stetho.training.detector.network import Detector
 from stetho.training.detector.predict import analyzed, labelled_recordings, predictions_of
 from stetho.training.detector.score import score
 from stetho.training.detector.targets import recording_marks
+from stetho.training.exclusions import Exclusions, readable
 from stetho.training.export import to_onnx, to_safetensors
-from stetho.training.loop import train_network
+from stetho.training.loop import Lesson, train_network
 from stetho.training.method import Fit
-from stetho.training.samples import Exclusions, readable
 
 _CODE = (
     *(
@@ -54,13 +57,15 @@ _VALIDATION_BATCHES = 8
 class DetectorMethod:
     """Its samples are whole recordings."""
 
-    side_by_side = False
+    parallel = None
 
     def __init__(
         self, recipe: DetectorRecipe, dataset: Dataset, exclusions: Exclusions, jobs: int | None
     ) -> None:
         self._recipe, self._events, self._jobs = recipe, dataset.events, jobs
         self.samples = labelled_recordings(readable(dataset, exclusions), exclusions)
+        self.inherited: list[Path] = []
+        self.notes: list[str] = []
         self.kinds = self.samples[["wheeze", "crackle"]].fillna(False).astype(bool)
 
     def check(self, validation: Ints) -> None:
@@ -73,7 +78,12 @@ class DetectorMethod:
                     "Add data, or raise protocol.validation."
                 )
 
-    def fit(self, train: Ints, validation: Ints, *, repeat: int, threads: int) -> Fit:
+    def warm(self, folds: list[Fold]) -> None:
+        """Its fits share no work."""
+
+    def fit(
+        self, train: Ints, validation: Ints, *, repeat: int, threads: int
+    ) -> Fit[FramePredictor]:
         recipe = self._recipe.model_copy(update={"seed": self._recipe.seed + repeat})
         training = self.samples.loc[train].drop_duplicates("digest")
         checking = self.samples.loc[validation]
@@ -81,13 +91,12 @@ class DetectorMethod:
         network = Detector(recipe.model, recipe.features)
         crops = self._crops(training, recipe, network)
         plain = self._crops(checking, recipe.model_copy(update={"augment": Augment()}), network)
-        learning = recipe.model_dump(exclude={"description", "protocol", "calibrate"})
+        learning = recipe.model_dump(exclude={"description", "protocol", "calibrate", "robustness"})
         audio = pd.concat([training, checking])[["digest", "duration_s"]].to_numpy().tolist()
         checkpoint = cache_path("checkpoints", _CODE, learning, audio, crops.marks, crops.chances)
         batches = [plain[number] for number in range(_VALIDATION_BATCHES)]
-        curve = train_network(
-            network, crops, batches, _INPUTS, detector_loss, recipe.training, checkpoint, threads
-        )
+        lesson = Lesson(crops, batches, _INPUTS, detector_loss, loaded_aside=True)
+        curve = train_network(network, lesson, recipe.training, checkpoint, threads)
 
         onnx = _export(network, batches[0])
         description = DetectorDescription(
@@ -106,12 +115,22 @@ class DetectorMethod:
         description = description.model_copy(update={"calibration": calibration})
         return Fit(FramePredictor(description, onnx), curve, weights=to_safetensors(network))
 
-    def predict(self, fit: Fit, rows: Ints, exclusions: Exclusions) -> pd.DataFrame:
-        return predictions_of(
-            analyzed(self.samples.loc[rows], fit.predictor, self._jobs), exclusions
-        )
+    def predict(
+        self,
+        fit: Fit[FramePredictor],
+        rows: Ints,
+        exclusions: Exclusions,
+        noise: Noise | None = None,
+    ) -> pd.DataFrame:
+        heard = analyzed(self.samples.loc[rows], fit.predictor, self._jobs, noise)
+        return predictions_of(heard, exclusions)
 
-    def held_out(self, fit: Fit, parts: pd.Series) -> tuple[HeldOut, ...]:
+    def explain(self, fit: Fit[FramePredictor], rows: Ints) -> pd.DataFrame:
+        """Its events already say where it heard something."""
+        return pd.DataFrame()
+
+    def held_out(self, fit: Fit[FramePredictor], parts: pd.Series) -> tuple[HeldOut, ...]:
+        parts = parts[parts != TRAIN]
         recordings = self.samples.loc[parts.index].assign(part=parts)
         return score(analyzed(recordings, fit.predictor, self._jobs), self._events)
 
@@ -123,12 +142,11 @@ class DetectorMethod:
         events = dict(iter(self._events.groupby("recording")))
         clips, backgrounds = [], []
         rows: Iterable[Any] = recordings.itertuples()
-        for row in progress(rows, "Preparing", total=len(recordings)):
-            audio = read_audio(row.path)
-            samples = choose_mix(audio, None, row.path)(audio.samples)
+        work = zip(rows, takes_of(recordings), strict=True)
+        for row, take in progress(work, "Preparing", total=len(recordings)):
             own = events.get(row.recording, self._events[:0])
             marks = recording_marks(row, own, recipe.task.weights(row.dataset).positives)
-            clips.append(Clip(soxr.resample(samples, audio.sample_rate, rate), rate, marks))
+            clips.append(Clip(read_mono(take, rate), rate, marks))
             backgrounds += clips[-1:] if row.label == "normal" else []
         weights = _sampling_weights(recordings, recipe)
         return Crops(recipe, clips, weights, backgrounds, network.segment.frame_samples)

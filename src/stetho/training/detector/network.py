@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stetho.pipeline.frames import OUTPUTS
-from stetho.pipeline.recipe import DetectorModel
 from stetho.pipeline.saved import Frames
+from stetho.pipeline.schema.detector import DetectorModel
 from stetho.pipeline.stages import MelPair
 
 _HOPS_PER_FRAME = 4

@@ -5,14 +5,17 @@ import pandas as pd
 
 from stetho.analysis.analyze import analyze_audio
 from stetho.analysis.result import Analysis
-from stetho.audio.decode import open_audio
+from stetho.audio.take import Take
 from stetho.datasets.dataset import SOUND_LABELS
+from stetho.datasets.takes import takes_of
 from stetho.errors import InputError
-from stetho.evaluation.predictions import with_probabilities
-from stetho.jobs import progress, run_jobs
+from stetho.evaluation.predictions import DECISION_COLUMNS, with_probabilities
+from stetho.jobs import run_jobs
 from stetho.pipeline.frames import FINDINGS
-from stetho.pipeline.predictor import FramePredictor, WindowPredictor
-from stetho.training.samples import Exclusions
+from stetho.pipeline.predictor import FramePredictor
+from stetho.progress import progress
+from stetho.training.changes import Noise, changed
+from stetho.training.exclusions import Exclusions
 
 _POOR = "poor quality"
 
@@ -34,20 +37,25 @@ def labelled_recordings(recordings: pd.DataFrame, exclusions: Exclusions) -> pd.
 
 
 def analyzed(
-    recordings: pd.DataFrame, predictor: FramePredictor | WindowPredictor, jobs: int | None
+    recordings: pd.DataFrame,
+    predictor: FramePredictor,
+    jobs: int | None,
+    noise: Noise | None = None,
 ) -> pd.DataFrame:
     """Add each recording's `analysis`, just as `stetho analyze` gives it."""
 
-    def analyze(path: str) -> Analysis:
-        return analyze_audio(open_audio(path), predictor, file=path)
+    def analyze(item: tuple[Take, str]) -> Analysis:
+        take, digest = item
+        return analyze_audio(changed(take.open(), noise, digest), predictor, file=take.paths[0])
 
-    results = run_jobs(analyze, list(recordings.path), jobs=jobs)
+    work = list(zip(takes_of(recordings), recordings.digest, strict=True))
+    results = run_jobs(analyze, work, jobs=jobs)
     return recordings.assign(
         analysis=np.array(list(progress(results, "Analyzing", total=len(recordings))))
     )
 
 
-def usable(recordings: pd.DataFrame, exclusions: Exclusions) -> pd.DataFrame:
+def _usable(recordings: pd.DataFrame, exclusions: Exclusions) -> pd.DataFrame:
     """Those of the analyzed recordings that the detector did not refuse."""
     refused = recordings.analysis.map(lambda analysis: not analysis.quality.usable).astype(bool)
     return exclusions.drop(recordings, refused, "recordings", "unusable")
@@ -59,14 +67,15 @@ def predictions_of(recordings: pd.DataFrame, exclusions: Exclusions) -> pd.DataF
     table = exclusions.drop(
         recordings, recordings.label == _POOR, "recordings", f"labelled as {_POOR}"
     )
-    table = usable(table, exclusions)
+    table = _usable(table, exclusions)
     probabilities, codes = np.ones((len(table), 1)), np.zeros(len(table), int)
     for bit, label in enumerate(named):
         found = [analysis.findings[label] for analysis in table.analysis]
         chance = np.array([finding.probability for finding in found])[:, None]
         probabilities = np.hstack([probabilities * (1 - chance), probabilities * chance])
         codes += 2**bit * np.array([finding.present for finding in found], int)
-    table = with_probabilities(table.drop(columns="analysis"), probabilities, _classes(named))
+    unwanted = ["analysis", *table.filter(regex=DECISION_COLUMNS)]
+    table = with_probabilities(table.drop(columns=unwanted), probabilities, _classes(named))
     return table.assign(prediction=np.array(_classes(named))[codes])
 
 

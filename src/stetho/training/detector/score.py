@@ -14,6 +14,9 @@ from stetho.pipeline.saved import HeldOut
 
 Measured = dict[str, Floats]
 
+_ONSET_S = 0.3
+"""A breath's start counts as found within this of its annotation."""
+
 
 def score(recordings: pd.DataFrame, events: pd.DataFrame) -> tuple[HeldOut, ...]:
     """Score each `part` of each dataset. `recordings` has each one's result in `analysis`."""
@@ -21,7 +24,9 @@ def score(recordings: pd.DataFrame, events: pd.DataFrame) -> tuple[HeldOut, ...]
     for (dataset, part), own in recordings.groupby(["dataset", "part"], sort=False):
         spans = annotated_spans(own, events)
         known = own.dropna(subset=list(FINDINGS))
-        found = _findings(known) | _quality(own) | _breaths(spans) | _rate(spans[spans.cycle])
+        found = _findings(known) | _quality(own) | _breaths(spans)
+        if len(cycles := spans[spans.cycle]):
+            found |= _rate(cycles) | _onsets(cycles)
         results.append(
             HeldOut(
                 dataset=str(dataset),
@@ -120,4 +125,21 @@ def _rate(cycles: pd.DataFrame) -> dict[str, Estimate]:
             "rate_answered": metrics.mean(answered, weights),
             "rate_median_error_bpm": metrics.median(np.nan_to_num(errors), weights * answered),
         },
+    )
+
+
+def _onsets(cycles: pd.DataFrame) -> dict[str, Estimate]:
+    """Annotation starts and ends anywhere in a breath, so its first onset is left out."""
+    counts = []
+    for _, own in cycles.groupby("recording"):
+        marked = np.sort(own.start_s.to_numpy())
+        found = np.array([breath.start_s for breath in own.analysis.iloc[0].breaths])
+        found = found[(found > marked[0] + _ONSET_S) & (found < own.end_s.max() - _ONSET_S)]
+        near = np.abs(marked[1:, None] - found) <= _ONSET_S
+        hits = min(near.any(axis=0).sum(), near.any(axis=1).sum())
+        counts.append([2 * hits, len(marked) - 1 + len(found)])
+    twice, both = np.transpose(counts)
+    return _estimates(
+        cycles.groupby("recording").first(),
+        lambda weights: {"onset_f1": weights @ twice / np.maximum(weights @ both, 1)},
     )

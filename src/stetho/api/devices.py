@@ -1,0 +1,54 @@
+"""Exporting a model for a device."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from stetho.analysis.batch import gather
+from stetho.api.arguments import PathLike, extra, listed
+from stetho.errors import InputError, UsageError
+from stetho.pipeline.predictor import FramePredictor, load_predictor
+from stetho.storage import staged
+
+
+@extra("train")
+def export(
+    model: PathLike,
+    *,
+    out: PathLike | None = None,
+    int8: bool = False,
+    data: PathLike | Iterable[PathLike] = (),
+) -> dict[str, Any]:
+    """Write a model as one ONNX file from waveform to probabilities, and return its facts.
+
+    `out` is that file, or a folder for it. Beside it go the facts, as JSON, and a test vector.
+    With `int8`, the recordings in `data` set the ranges and measure the loss; by default,
+    simulated ones do.
+    """
+    from stetho.devices.bundle import SUFFIXES, bundle
+    from stetho.devices.whole import WholeClassifier, WholeDetector
+
+    predictor = load_predictor(model)
+    whole = (
+        WholeDetector(predictor)
+        if isinstance(predictor, FramePredictor)
+        else WholeClassifier(predictor)
+    )
+    target = Path(out or ".")
+    if target.suffix.lower() != ".onnx":
+        target /= f"{Path(model).resolve().name}{'-int8' * int8}.onnx"
+    paths = [target.with_suffix(suffix) for suffix in SUFFIXES]
+    for path in paths:
+        if path.exists():
+            raise UsageError(f"{path}: this exists already. Choose another name, or remove it.")
+    files, empty = gather(listed(data))
+    if empty:
+        raise InputError(str(empty[0]))
+    if files and not int8:
+        raise UsageError("Recordings are used only for an int8 export.")
+    contents = bundle(whole, int8=int8, files=files)
+    for path, content in reversed(list(zip(paths, contents, strict=True))):
+        with staged(path) as scratch:
+            scratch.write_bytes(content)
+    return {"files": list(map(str, paths)), **json.loads(contents[1])}

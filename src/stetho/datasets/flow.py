@@ -1,0 +1,93 @@
+"""Reading airflow: from a channel of the recording, an audio file, or a table."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from stetho.arrays import Floats
+from stetho.audio.decode import open_audio, read_signal
+from stetho.audio.search import AUDIO_SUFFIXES
+from stetho.audio.take import Take, flow_channel
+from stetho.errors import InputError
+from stetho.signal.phases import cycles_from_flow
+
+_SLACK_S = 0.25
+_LOWEST_RATE_HZ = 10
+
+
+def _with_units(names: list[str], units: list[str]) -> list[str]:
+    forms = "_{}", "({})", "_({})", "[{}]", "_[{}]"
+    return [name + form.format(unit) for name in names for unit in units for form in forms]
+
+
+_FLOWS, _TIMES = ["flow", "airflow", "air_flow"], ["time", "t"]
+_ALIASES = {
+    **dict.fromkeys([*_FLOWS, *_with_units(_FLOWS, ["l/s", "l/min", "ml/s", "lps", "v"])], "flow"),
+    **dict.fromkeys(["t", "seconds", *_with_units(_TIMES, ["s", "sec"])], "time"),
+    **dict.fromkeys(_with_units(_TIMES, ["ms"]), "time_ms"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """Airflow in any unit, which starts together with its sound."""
+
+    values: Floats
+    sample_rate: float
+    name: str = "flow"
+
+    def cycles(self, duration_s: float, *, inspiration: str = "positive") -> Floats:
+        """The borders of the whole breaths in a sound of this duration: (cycles, 8)."""
+        own_s = len(self.values) / self.sample_rate
+        if abs(own_s - duration_s) > _SLACK_S:
+            raise InputError(
+                f"{self.name}: the airflow lasts {own_s:.2f} s and its sound {duration_s:.2f} s. "
+                "They must cover the same time. Is its rate, or its times' unit, right?"
+            )
+        sign = 1 if inspiration == "positive" else -1
+        return cycles_from_flow(sign * self.values, self.sample_rate)
+
+
+def read_flow(take: Take) -> Flow | None:
+    if not take.flow:
+        return None
+    if (number := flow_channel(take.flow)) is not None:
+        take.open()  # Refuses a channel that is not there.
+        audio = open_audio(take.paths[0])
+        values = np.concatenate([block[number - 1].copy() for block in audio.blocks()])
+        return Flow(values, audio.sample_rate, take.paths[0])
+    if Path(take.flow).suffix.lower() not in AUDIO_SUFFIXES:
+        return _read_table(Path(take.flow), take.flow_rate)
+    signal = read_signal(take.flow)
+    if signal.channels > 1:
+        raise InputError(f"{take.flow}: airflow must be one channel, not {signal.channels}.")
+    return Flow(signal.samples[0], signal.sample_rate, take.flow)
+
+
+def _read_table(path: Path, rate: float) -> Flow:
+    from stetho.datasets.tables import read_table, to_number  # pandas is slow to import.
+
+    table = read_table(path, ["flow"], _ALIASES)
+    values = table.column("flow", to_number, required=True).to_numpy(float)
+    if len(values) < 2:
+        raise InputError(f"{path}: the table has no airflow under its header.")
+    for name, unit_s in ("time", 1.0), ("time_ms", 0.001):
+        if name in table.cells:
+            times = table.column(name, to_number, required=True).to_numpy(float) * unit_s
+            if (back := np.diff(times) < 0).any() or times[0] == times[-1]:
+                raise table.error(table.cells.index[back.argmax() + 1], "the times must rise.")
+            # Times are often rounded, or uneven.
+            values = np.interp(np.linspace(times[0], times[-1], len(times)), times, values)
+            rate = (len(times) - 1) / (times[-1] - times[0])
+    if not rate:
+        raise InputError(
+            f"{path}: the airflow's rate is unknown. Add a column time, in seconds, or give the "
+            "manifest a column flow_rate, in Hz."
+        )
+    if rate < _LOWEST_RATE_HZ:
+        raise InputError(
+            f"{path}: {rate:.3g} values a second are too few for airflow. "
+            "If the times are in milliseconds, name their column time_ms."
+        )
+    return Flow(values, rate, str(path))

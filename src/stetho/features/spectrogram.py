@@ -1,0 +1,83 @@
+"""Spectrograms of a fixed size, from sound of any length."""
+
+from typing import Literal
+
+import numpy as np
+
+from stetho.arrays import Floats
+from stetho.features.cepstrum import mfcc
+from stetho.features.mel import mel_filters
+from stetho.signal.stft import power_spectrogram
+
+Scale = Literal["log-mel", "mfcc", "log-spectrum"]
+
+RANGE_DB = 80
+
+
+def spectrogram(
+    samples: Floats,
+    sample_rate: int,
+    *,
+    window: int,
+    hop: float,
+    scale: Scale = "log-mel",
+    bands: int = 64,
+    fft: int = 0,
+) -> Floats:
+    """Decibels, or their cepstrum, in each whole window: (..., samples) -> (..., frames, bands).
+
+    Levels more than 80 dB under a spectrogram's peak are raised to that. A window is padded with
+    zeros to `fft` samples. `log-spectrum` has `bands` of equal width, and `mfcc` keeps as many
+    coefficients as there are mel bands.
+
+    >>> spectrogram(np.ones(20_000), 4000, window=1024, hop=512).shape
+    (38, 64)
+    """
+    size = max(fft, window)
+    power = power_spectrogram(samples, window=window, hop=hop, size=size)
+    power = power @ band_filters(sample_rate, size, scale, bands)
+    decibels = 10 * np.log10(np.maximum(power, 1e-10))
+    decibels = np.maximum(decibels, decibels.max(axis=(-2, -1), keepdims=True) - RANGE_DB)
+    return mfcc(decibels, coefficients=bands) if scale == "mfcc" else decibels
+
+
+def band_filters(sample_rate: int, size: int, scale: Scale, bands: int) -> Floats:
+    """From the bins of a transform of `size` samples to the bands: (bins, bands)."""
+    if scale != "log-spectrum":
+        return mel_filters(sample_rate, window=size, bands=bands, low_hz=0, high_hz=sample_rate / 2)
+    band = np.minimum(np.arange(size // 2 + 1) * bands // (size // 2), bands - 1)
+    return (band[:, None] == np.arange(bands)).astype(np.float32)
+
+
+def adaptive_spectrogram(
+    samples: Floats,
+    sample_rate: int,
+    *,
+    frames: int,
+    scale: Scale = "mfcc",
+    bands: int = 13,
+    fft: int = 1024,
+) -> Floats:
+    """A `spectrogram` of exactly `frames` half-overlapping windows, however long the sound is.
+
+    >>> [adaptive_spectrogram(np.ones(n), 9600, frames=64).shape for n in (900, 59_040)]
+    [(64, 13), (64, 13)]
+    """
+    missing = max(0, frames + 1 - samples.shape[-1])
+    samples = np.pad(samples, [*[(0, 0)] * (samples.ndim - 1), (0, missing)])
+    length = samples.shape[-1]
+    window = adaptive_window(length, frames)
+    return spectrogram(
+        samples,
+        sample_rate,
+        window=window,
+        hop=(length - window) / (frames - 1) if frames > 1 else length,
+        scale=scale,
+        bands=bands,
+        fft=max(fft, 1 << (window - 1).bit_length()),
+    )
+
+
+def adaptive_window(length: int, frames: int) -> int:
+    """The window of which `frames`, overlapping by half, span `length` samples."""
+    return round(2 * length / (frames + 1))

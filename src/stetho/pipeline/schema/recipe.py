@@ -1,0 +1,56 @@
+"""The parts that every kind of recipe has."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from stetho.evaluation.protocols import Splitting
+from stetho.settings import Settings
+
+
+class Robustness(Settings):
+    """Scoring the test samples again with noise added."""
+
+    snr_db: tuple[float, ...] = ()
+    noises: tuple[str, ...] = ("white", "heart")
+    """`white`, simulated `heart` sounds, or a file or folder of recordings."""
+
+
+class Recipe(Settings):
+    description: str = ""
+    seed: NonNegativeInt = 0
+    """For what learns. The split has its own, `protocol.seed`."""
+    protocol: Splitting = Splitting()
+    robustness: Robustness = Robustness()
+
+
+class Plateau(Settings):
+    """Lower the learning rate when the validation score has stood still for `patience` epochs."""
+
+    factor: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    patience: NonNegativeInt = 10
+    lowest_rate: NonNegativeFloat = 1e-6
+
+
+class Training(Settings):
+    """How a network learns."""
+
+    epochs: PositiveInt = 10
+    batches: NonNegativeInt = 0
+    """In an epoch; 0 for one pass over the training samples."""
+    batch_size: Annotated[int, Field(ge=2)] = 32
+    learning_rate: PositiveFloat = 0.001
+    weight_decay: NonNegativeFloat = 0.0
+    schedule: Literal["cosine", "plateau", "constant"] = "cosine"
+    plateau: Plateau = Plateau()
+    keep: Literal["average", "best"] = "average"
+    """A running average of the last steps' weights, or those of the best epoch."""
+    monitor: Literal["loss", "accuracy", "balanced_accuracy", "macro_f1"] = "loss"
+    """The validation score behind `plateau`, `best` and `patience`."""
+    patience: NonNegativeInt = 0
+    """Stop after this many epochs without a better score; 0 never stops early."""
+    least_epochs: NonNegativeInt = 0
+
+    @property
+    def needs_validation(self) -> bool:
+        return self.schedule == "plateau" or self.keep == "best" or self.patience > 0

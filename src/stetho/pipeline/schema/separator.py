@@ -1,0 +1,42 @@
+"""The recipe of a separator of lung sound from heart sound or other interference."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+from stetho.pipeline.schema.recipe import Recipe, Training
+from stetho.pipeline.stages import Band, Resample, Spectrum
+from stetho.settings import Settings, Share
+
+
+class SeparationTask(Settings):
+    kind: Literal["separation"]
+    band_hz: Band = (50, 1800)
+    """Where sources are compared: they are filtered to this, and then mixed at equal power."""
+    most_pulse: Share = 1.0
+    """Patients' lung recordings with a clearer heartbeat than this are no clean sources."""
+
+
+class Dictionaries(Settings):
+    """Supervised non-negative matrix factorisation."""
+
+    kind: Literal["nmf"]
+    lung_rank: PositiveInt = 20
+    interference_rank: PositiveInt = 10
+    learning_iterations: PositiveInt = 100
+    iterations: PositiveInt = 60
+
+
+class MaskModel(Settings):
+    kind: Literal["mask"]
+    width: PositiveInt
+    dilations: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+    crop_frames: Annotated[int, Field(ge=32)]
+
+
+class SeparatorRecipe(Recipe):
+    prepare: Resample
+    task: SeparationTask
+    features: Spectrum
+    model: Annotated[Dictionaries | MaskModel, Field(discriminator="kind")]
+    training: Training = Training()

@@ -1,0 +1,106 @@
+"""The routes."""
+
+import asyncio
+import base64
+import hashlib
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, UploadFile, WebSocket
+from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from stetho import __version__
+from stetho.api.analysis import Result
+from stetho.audio.labels import format_labels
+from stetho.jobs import cores
+from stetho.pipeline.predictor import FramePredictor, load_predictor
+from stetho.reports import wording
+from stetho.reports.pages import render
+from stetho.reports.spreadsheet import csv_text
+from stetho.reports.summary import Entry
+from stetho.server import schema
+from stetho.server.guard import Guard
+from stetho.server.live import stream_events
+from stetho.server.uploads import Limits, analyzed
+
+_STATIC = Path(__file__).with_name("static")
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    413: {"model": schema.Refusal, "description": "The file is too large or too long."},
+    422: {"model": schema.Refusal, "description": "The file is missing, or is not readable audio."},
+}
+
+
+def create_app(
+    *,
+    model: str = "detector",
+    limits: Limits = Limits(),  # noqa: B008 (frozen)
+    names: Collection[str] = (),
+    jobs: int | None = None,
+) -> FastAPI:
+    """It answers to loopback addresses, and to `names`."""
+    predictor = load_predictor(model)
+    # The usual documentation pages would load their scripts from another site.
+    app = FastAPI(
+        title="stetho",
+        version=__version__,
+        summary=wording.DISCLAIMER,
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.add_middleware(Guard, names=names, limits=limits)
+    app.mount("/static", StaticFiles(directory=_STATIC))
+    # Uploads wait their turn on disk, so memory does not grow with the number of clients.
+    workers = ThreadPoolExecutor(cores(jobs))
+    page = render("serve.html", limits=limits)
+
+    async def answer(file: UploadFile, content: Callable[[Result], object]) -> JSONResponse:
+        def work() -> JSONResponse:
+            with analyzed(file, predictor, limits) as result:
+                return JSONResponse(content(result), headers={"Cache-Control": "no-store"})
+
+        return await asyncio.wrap_future(workers.submit(work))
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> HTMLResponse:
+        return HTMLResponse(page, headers={"Content-Security-Policy": _policy()})
+
+    @app.post("/api/analyze", response_model=schema.Analysis, responses=_REFUSALS)
+    async def analyze(file: UploadFile) -> JSONResponse:
+        """Report quality, crackles, wheezes and breathing for one recording."""
+        return await answer(file, Result.to_dict)
+
+    @app.post("/api/report", response_model=schema.Report, responses=_REFUSALS)
+    async def report(file: UploadFile) -> JSONResponse:
+        """The same, with the report page and the other downloads."""
+        return await answer(file, _report)
+
+    @app.websocket("/api/stream")
+    async def stream(socket: WebSocket, sample_rate: float) -> None:
+        detector = model if isinstance(predictor, FramePredictor) else "detector"
+        await stream_events(socket, sample_rate, detector)
+
+    return app
+
+
+def _report(result: Result) -> dict[str, object]:
+    row = vars(Entry.of(result, file=str(result.file), report=""))
+    del row["report"], row["error"]
+    return {
+        "result": result.to_dict(),
+        "headline": wording.headline(result),
+        "html": result.to_html(),
+        "labels": format_labels(result.labels()),
+        "csv": csv_text(row, [row.values()]),
+    }
+
+
+def _policy() -> str:
+    """A report's frame is bound by this too, so it names the report's one script."""
+    script = base64.b64encode(hashlib.sha256(f"\n{render('player.js')}".encode()).digest()).decode()
+    return (
+        f"default-src 'self'; script-src 'self' 'sha256-{script}'; img-src data:; media-src data:; "
+        "style-src 'self' 'unsafe-inline'; frame-ancestors 'none'; form-action 'none'"
+    )

@@ -1,0 +1,79 @@
+"""The API's answers, as OpenAPI describes them."""
+
+from pydantic import BaseModel, Field
+
+
+class Stretch(BaseModel):
+    start_s: float
+    end_s: float
+
+
+class Spoiled(Stretch):
+    reason: str
+
+
+class Labelled(Stretch):
+    label: str
+
+
+class Event(Labelled):
+    probability: float
+    phase: str | None = Field(description="The part of the breath, if it can be told.")
+
+
+class Quality(BaseModel):
+    usable: bool
+    poor_probability: float
+    reasons: list[str]
+    spoiled: list[Spoiled] = Field(description="The stretches that were left out.")
+    notes: list[str]
+
+
+class Finding(BaseModel):
+    probability: float
+    present: bool | None = Field(description="Null for an unusable recording.")
+
+
+class Phases(BaseModel):
+    estimated: bool
+    inspiration_to_expiration: float
+    spans: list[Labelled]
+
+
+class Model(BaseModel):
+    name: str
+    version: str
+
+
+class Prediction(BaseModel):
+    label: str | None = Field(description="Null for can't tell.")
+    doubt: str | None
+    probabilities: dict[str, float]
+    model: Model
+
+
+class Analysis(BaseModel):
+    """The same as a line of `stetho analyze --json`."""
+
+    file: str
+    duration_s: float
+    quality: Quality
+    findings: dict[str, Finding]
+    events: list[Event]
+    breaths: list[Stretch]
+    respiratory_rate_bpm: float | None
+    phases: Phases | None
+    model: Model
+    prediction: Prediction | None = Field(None, description="Only if the server has a classifier.")
+
+
+class Report(BaseModel):
+    result: Analysis
+    headline: str
+    html: str
+    labels: str = Field(description="A label track for Audacity.")
+    csv: str = Field(description="The header and this recording's row of a batch's summary.")
+
+
+class Refusal(BaseModel):
+    detail: str

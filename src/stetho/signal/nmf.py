@@ -1,0 +1,63 @@
+"""Non-negative matrix factorisation under the Kullback-Leibler divergence.
+
+A magnitude spectrogram (frames, bins) is taken for `activations @ dictionary`, where each row of
+the dictionary is one spectral shape. Both are found by Lee and Seung's multiplicative updates.
+"""
+
+import numpy as np
+
+from stetho.arrays import Floats
+
+_FRAMES_AT_ONCE = 160
+"""Few enough to stay in the processor's cache through all iterations."""
+_FLOOR = np.float32(1e-12)
+
+
+def factorise(
+    magnitudes: Floats, activations: Floats, dictionary: Floats, *, iterations: int
+) -> tuple[Floats, Floats]:
+    """Improve both factors in turn, from the given start."""
+    activations, dictionary = activations.copy(), dictionary.copy()
+    magnitudes = magnitudes + _FLOOR
+    for _ in range(iterations):
+        _update(activations, magnitudes, dictionary, 1)
+        _update(dictionary.T, magnitudes.T, activations.T, 1)
+    return activations, dictionary
+
+
+def learn_dictionary(magnitudes: Floats, *, rank: int, iterations: int, seed: int = 0) -> Floats:
+    """The `rank` shapes that explain `magnitudes` best, each with a sum of 1: (rank, bins)."""
+    rng = np.random.default_rng(seed)
+    frames, bins = magnitudes.shape
+    starts = (rng.random(shape, np.float32) + 1e-3 for shape in ((frames, rank), (rank, bins)))
+    _, dictionary = factorise(magnitudes, *starts, iterations=iterations)
+    return np.asarray(dictionary / dictionary.sum(axis=1, keepdims=True))
+
+
+def decompose(magnitudes: Floats, dictionary: Floats, *, iterations: int) -> Floats:
+    """The activations, (frames, rank), of a fixed dictionary.
+
+    The problem is convex, so they all start at 1, and a frame's result depends on no other frame.
+    """
+    activations = np.ones((len(magnitudes), len(dictionary)), np.float32)
+    for start in range(0, len(magnitudes), _FRAMES_AT_ONCE):
+        own = slice(start, start + _FRAMES_AT_ONCE)
+        _update(activations[own], magnitudes[own] + _FLOOR, dictionary, iterations)
+    return activations
+
+
+def soft_mask(magnitudes: Floats, dictionary: Floats, *, wanted: int, iterations: int) -> Floats:
+    """The share of each bin that the dictionary's first `wanted` shapes explain."""
+    activations = decompose(magnitudes, dictionary, iterations=iterations)
+    return np.asarray(activations[:, :wanted] @ dictionary[:wanted] / (activations @ dictionary))
+
+
+def _update(free: Floats, magnitudes: Floats, fixed: Floats, iterations: int) -> None:
+    weights = np.ascontiguousarray(fixed.T / fixed.sum(axis=1))
+    ratios = np.empty_like(magnitudes)
+    for _ in range(iterations):
+        np.matmul(free, fixed, out=ratios)
+        np.divide(magnitudes, ratios, out=ratios)
+        free *= ratios @ weights
+        # The floor keeps every bin's estimate above 0, and slow denormal numbers out.
+        np.maximum(free, _FLOOR * _FLOOR**0.25, out=free)

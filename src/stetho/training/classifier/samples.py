@@ -1,0 +1,156 @@
+"""From a surveyed dataset to the labelled samples of a task."""
+
+import numpy as np
+import pandas as pd
+
+from stetho.arrays import Floats, Ints
+from stetho.datasets.tables import find_column, to_label
+from stetho.datasets.takes import takes_of
+from stetho.errors import InputError, UsageError
+from stetho.pipeline.tasks import Cycles, Windows
+from stetho.training.classifier.channels import with_channels
+from stetho.training.classifier.hearing import cycles_of
+from stetho.training.exclusions import DOWNSAMPLED, Exclusions
+
+AnyTask = Windows | Cycles
+
+
+def settled(task: AnyTask, recordings: pd.DataFrame, events: pd.DataFrame) -> AnyTask:
+    """Decide what the task leaves to the data: the source of its labels, and of its phases."""
+    lacking = {"events": events.empty, "diagnosis": recordings.diagnosis.isna().all()}
+    found = {"labels": "label" if lacking.get(task.labels) else task.labels}
+    if isinstance(task, Cycles) and task.phases == "auto":
+        found["phases"] = "flow" if any(take.flow for take in takes_of(recordings)) else "sound"
+    return task.model_copy(update=found)
+
+
+def labelled_samples(
+    recordings: pd.DataFrame,
+    events: pd.DataFrame,
+    task: AnyTask,
+    rate: int,
+    exclusions: Exclusions,
+    jobs: int | None,
+) -> pd.DataFrame:
+    """A row for each sample of a `settled` task, numbered from 0.
+
+    It has its recording's columns, its own `label`, and the `spans` of its parts.
+    """
+    recordings = with_channels(_labelled(recordings, events, task, exclusions), task, exclusions)
+    if isinstance(task, Windows):
+        spans = [task.spans(duration_s, rate) for duration_s in recordings.duration_s]
+    else:
+        spans = _cycle_spans(recordings, task, rate, exclusions, jobs)
+    samples = recordings.loc[recordings.index.repeat(list(map(len, spans)))].reset_index(drop=True)
+    every = np.concatenate(spans)
+    samples["spans"] = list(every)
+    samples["start_s"] = every.min(axis=(1, 2)) / rate
+    samples["end_s"] = np.minimum(every.max(axis=(1, 2)) / rate, samples.duration_s)
+    if isinstance(task, Windows) and task.labels == "events":
+        marked = dict(iter(events.groupby("recording")))
+        labels = [
+            _event_labels(marked.get(name, events[:0]), own[:, 0, 0] / rate, task)
+            for name, own in zip(recordings.recording, spans, strict=True)
+        ]
+        samples["label"] = pd.array(np.concatenate(labels), "string")
+        reason = f"no event labels it ({task.rule})"
+        samples = exclusions.drop(samples, samples.label.isna(), "segments", reason)
+        samples = _wanted(samples, task, exclusions, "segments")
+    return _thinned(samples, task, exclusions).reset_index(drop=True)
+
+
+def _labelled(
+    recordings: pd.DataFrame, events: pd.DataFrame, task: AnyTask, exclusions: Exclusions
+) -> pd.DataFrame:
+    poor = recordings.poor_quality.fillna(False).astype(bool)
+    recordings = exclusions.drop(recordings, poor, "recordings", "labelled as poor quality")
+    if task.labels == "events":
+        # A manifest's empty label file says that there is nothing to mark.
+        listed = recordings.reindex(columns=["events"])["events"].notna()
+        unlabelled = ~(recordings.recording.isin(events.recording) | listed)
+        if (bare := unlabelled.groupby(recordings.dataset).all()).any():
+            raise InputError(
+                f"{bare.idxmax()} has no annotated events, and other data has. "
+                "Label whole recordings with --set task.labels=label, or another column."
+            )
+        recordings = exclusions.drop(recordings, unlabelled, "recordings", "no annotated events")
+    else:
+        recordings = recordings.assign(label=_column(recordings, task.labels))
+        recordings = exclusions.drop(recordings, recordings.label.isna(), "recordings", "no label")
+    if recordings.empty:
+        raise InputError("No recording has a label. Give a label column, or set task.labels.")
+    if task.labels == "events":
+        return recordings
+    return _wanted(recordings, task, exclusions, "recordings")
+
+
+def _cycle_spans(
+    recordings: pd.DataFrame, task: Cycles, rate: int, exclusions: Exclusions, jobs: int | None
+) -> list[Ints]:
+    spans = [task.spans(cycles, rate) for cycles in cycles_of(recordings, task, jobs)]
+    none = pd.Series([not len(own) for own in spans], recordings.index)
+    if none.all():
+        raise InputError("No recording has a whole breath, as far as its phases can be found.")
+    exclusions.drop(recordings, none, "recordings", "no whole cycle")
+    return spans
+
+
+def _column(recordings: pd.DataFrame, name: str) -> pd.Series:
+    name = find_column(recordings, name)
+    values = recordings[name]
+    if values.dtype == "boolean":
+        values = values.map({True: name, False: f"no {name}"}, na_action="ignore")
+    return values.astype("string").str.lower()
+
+
+def _event_labels(events: pd.DataFrame, start_s: Floats, task: Windows) -> np.ndarray:
+    """The label of the event that overlaps each window most, or None."""
+    elsewhere = np.array(to_label(task.unannotated) or None, object)
+    if events.empty:
+        return np.full(len(start_s), elsewhere)
+    begins, ends = events.start_s.to_numpy(), events.end_s.to_numpy()
+    overlaps = np.minimum(start_s[:, None] + task.seconds, ends) - np.maximum(
+        start_s[:, None], begins
+    )
+    least = task.seconds - 1e-9 if task.rule == "full-cover" else 1e-9
+    labels = events.label.to_numpy(object)[overlaps.argmax(axis=1)]
+    most = overlaps.max(axis=1)
+    return np.where(most >= least, labels, np.where(most < 1e-9, elsewhere, np.array(None)))
+
+
+def _wanted(table: pd.DataFrame, task: AnyTask, exclusions: Exclusions, unit: str) -> pd.DataFrame:
+    """The rows of the task's classes, under the task's names for them."""
+    other = pd.Series(False, table.index)
+    for name, borrowed in task.datasets.items():
+        own = (table.dataset == name).astype(bool)
+        if borrowed.classes:
+            other |= own & ~table.label.isin(list(map(to_label, borrowed.classes)))
+        names = {to_label(old): to_label(new) for old, new in borrowed.rename.items()}
+        table = table.assign(label=table.label.mask(own, table.label.replace(names)))
+    if classes := set(map(to_label, task.classes)):
+        if unknown := sorted(classes - set(table.label[~other])):
+            found = ", ".join(sorted(set(table.label[~other])))
+            raise UsageError(f"task.classes: the data has no {unknown[0]!r}. It has: {found}.")
+        other |= ~table.label.isin(classes)
+    if len(table) and other.all():
+        raise InputError("task.datasets: the data has none of the classes that are listed for it.")
+    return exclusions.drop(table, other, unit, "another class")
+
+
+def _thinned(samples: pd.DataFrame, task: AnyTask, exclusions: Exclusions) -> pd.DataFrame:
+    rng = np.random.default_rng(task.downsample_seed)
+    lots = pd.Series(rng.random(len(samples)), samples.index)
+    limits = task.downsample if isinstance(task, Windows) and task.labels == "events" else {}
+    for label, most in limits.items():
+        surplus = (samples.label == to_label(label)) & (lots.groupby(samples.label).rank() > most)
+        samples = exclusions.drop(
+            samples, surplus[samples.index], "segments", f"{label} {DOWNSAMPLED}"
+        )
+    if most := task.most_per_patient:
+        surplus = lots[samples.index].groupby([samples.patient, samples.label]).rank() > most
+        samples = exclusions.drop(
+            samples, surplus, "segments", f"over {most} for a patient and class"
+        )
+    if samples.empty:
+        raise InputError("No window has a label. Are the events' times in seconds?")
+    return samples

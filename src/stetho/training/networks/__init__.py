@@ -1,0 +1,1 @@
+"""The networks that classify pictures of sound, and how they are fitted."""

@@ -1,0 +1,104 @@
+"""ECAPA-TDNN (Desplanques et al., 2020).
+
+Its convolutions run along time, with the bands as channels. They are written as 2-D ones over
+(batch, channels, frames, 1), because only those have the fast channels-last layout.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from stetho.pipeline.schema.networks import Ecapa
+from stetho.training.networks.classifier import Architecture, Joined, Shape
+from stetho.training.networks.layers import Dropout
+from stetho.training.networks.pooling import AttentiveStatistics, Pooling
+
+
+def ecapa(settings: Ecapa, shape: Shape, classes: int) -> Architecture:
+    _, channels, _, bands = shape
+    encoder = _Encoder(settings, channels * bands)
+    size, pooling = encoder.size, Pooling()
+    if settings.pooling == "attentive":
+        size, pooling = 2 * size, AttentiveStatistics(size, _bottleneck(settings.channels))
+    embedding = nn.Sequential(
+        nn.BatchNorm1d(size), Dropout(settings.dropout), nn.Linear(size, settings.embedding)
+    )
+    return Architecture(encoder, nn.Linear(settings.embedding, classes), pooling, embedding)
+
+
+class _Encoder(nn.Module):
+    def __init__(self, settings: Ecapa, inputs: int) -> None:
+        super().__init__()
+        size = settings.channels
+        self.joined = Joined()
+        self.gate = _Excitation(inputs) if settings.gate else nn.Identity()
+        self.stem = _tdnn(inputs, size, 5)
+        if settings.blocks == "plain":
+            # The paper's Table 3: three convolutions, each with its excitation.
+            self.stem.append(_excitation(settings))
+            blocks = [_tdnn(size, size, 3).append(_excitation(settings)) for _ in range(2)]
+            self.blocks = nn.ModuleList(blocks)
+        else:
+            self.blocks = nn.ModuleList(_Res2Block(settings, dilation) for dilation in (2, 3, 4))
+        self.size = size * 3 // 2 if settings.aggregation else size
+        self.aggregation = (
+            _tdnn(size * len(self.blocks), self.size, 1) if settings.aggregation else None
+        )
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        frames = self.joined(pictures).transpose(1, 2).flatten(2)
+        hidden = self.stem(self.gate(frames[:, :, None].permute(0, 3, 1, 2)))
+        layers = [hidden := block(hidden) for block in self.blocks]
+        if self.aggregation is not None:
+            hidden = self.aggregation(torch.cat(layers, dim=1))
+        return torch.as_tensor(hidden[..., 0].transpose(1, 2))
+
+
+class _Res2Block(nn.Module):
+    """Each branch also gets the one before it, so later branches see further."""
+
+    def __init__(self, settings: Ecapa, dilation: int) -> None:
+        super().__init__()
+        size, branch = settings.channels, settings.channels // settings.scale
+        self.enter = _tdnn(size, size, 1)
+        self.branches = nn.ModuleList(
+            _tdnn(branch, branch, 3, dilation) for _ in range(settings.scale - 1)
+        )
+        self.leave = _tdnn(size, size, 1).append(_excitation(settings))
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        first, *others = self.enter(hidden).chunk(len(self.branches) + 1, dim=1)
+        outputs = [first]
+        for number, (branch, own) in enumerate(zip(self.branches, others, strict=True)):
+            outputs.append(branch(own + outputs[-1] if number else own))
+        return hidden + torch.as_tensor(self.leave(torch.cat(outputs, dim=1)))
+
+
+class _Excitation(nn.Module):
+    """Squeeze and excitation: weighs each channel, judging by the means of all."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        inner = _bottleneck(size)
+        self.weigh = nn.Sequential(
+            nn.Linear(size, inner), nn.ReLU(), nn.Linear(inner, size), nn.Sigmoid()
+        )
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return hidden * torch.as_tensor(self.weigh(hidden.mean(dim=(2, 3))))[..., None, None]
+
+
+def _excitation(settings: Ecapa) -> nn.Module:
+    return _Excitation(settings.channels) if settings.squeeze else nn.Identity()
+
+
+def _bottleneck(size: int) -> int:
+    return max(8, size // 8)
+
+
+def _tdnn(inputs: int, outputs: int, kernel: int, dilation: int = 1) -> nn.Sequential:
+    padding = (dilation * (kernel // 2), 0)
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, (kernel, 1), 1, padding, (dilation, 1), bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )

@@ -1,0 +1,58 @@
+"""Layers that several networks share."""
+
+import torch
+from torch import Tensor, nn
+
+
+def scaled(channels: int, width: float) -> int:
+    """Convolutions run fastest on multiples of 8 channels."""
+    return channels if width == 1 else max(1, round(channels * width / 8)) * 8
+
+
+def convolution(
+    inputs: int, outputs: int, kernel: int = 3, *, stride: int = 1
+) -> tuple[nn.Module, nn.Module]:
+    """With its batch normalisation."""
+    return (
+        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+    )
+
+
+class Dropout(nn.Module):
+    """Draws eight decisions from each random number: on a CPU, drawing is most of the cost."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.dropped = min(255, round(256 * share))
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.dropped):
+            return values
+        words = torch.empty(-(-values.numel() // 8), dtype=torch.int64, device=values.device)
+        lots = words.random_(-(2**63), None).view(torch.uint8)
+        kept = torch.empty_like(values)
+        flat = kept.as_strided([kept.numel()], [1]).copy_(lots[: kept.numel()])
+        flat.sub_(self.dropped - 1).clamp_(0, 1).mul_(256 / (256 - self.dropped))
+        return values * kept
+
+
+class Jet(nn.Module):
+    """Paints values from 0 to 1 as Matplotlib's jet: each channel becomes red, green and blue."""
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        # Each colour rises to 1 and falls again, in straight lines through these points.
+        rises = torch.tensor([[0.35, 0.66], [0.125, 0.375], [-0.11, 0.11]], device=pictures.device)
+        falls = torch.tensor([[1.11, 0.89], [0.91, 0.64], [0.65, 0.34]], device=pictures.device)
+        up, down = (
+            (pictures[:, :, None] - zero[:, None, None]) / (one - zero)[:, None, None]
+            for zero, one in (rises.T, falls.T)
+        )
+        return torch.minimum(up, down).clamp(0, 1).flatten(1, 2)
+
+
+class OverBands(nn.Module):
+    """(batch, channels, frames, bands) -> their mean, as a sequence (batch, frames, channels)"""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps.mean(dim=3).transpose(1, 2)

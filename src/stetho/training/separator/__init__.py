@@ -1,0 +1,1 @@
+"""Learning to take heart sound, or other interference, out of lung sound."""

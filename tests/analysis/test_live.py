@@ -1,0 +1,96 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import stetho
+
+
+@pytest.fixture(scope="module")
+def eventful():
+    """Findings, broken by silence, noise and a tone, at 8 kHz."""
+    parts = [
+        stetho.simulate(crackles=0.7, wheezes=0.7, seed=n).recording.samples[0] for n in range(4)
+    ]
+    faults = (
+        np.zeros(100_000),
+        np.random.default_rng(0).normal(0, 0.2, 9000),
+        np.sin(np.arange(30_000)) / 2,
+    )
+    return np.concatenate(
+        [x for pair in zip(parts, [*faults, []], strict=True) for x in pair], dtype="f"
+    )
+
+
+def streamed(samples, rate, size):
+    """The events, and how long after its end each came."""
+    stream, events, delays = stetho.Stream(sample_rate=rate), [], []
+    for start in range(0, len(samples), size):
+        events += (new := stream.push(samples[start : start + size]))
+        delays += [(start + size) / rate - event.end_s for event in new if event.end_s > 5]
+    return events + stream.finish(), delays
+
+
+def assert_same(events, expected):
+    found, wanted = (
+        sorted((e.label, e.start_s, e.end_s) for e in own) for own in (events, expected)
+    )
+    assert [
+        (label, pytest.approx(start), pytest.approx(end)) for label, start, end in found
+    ] == wanted
+    assert sum(e.probability for e in events) == pytest.approx(
+        sum(e.probability for e in expected), 1e-4
+    )
+
+
+@pytest.mark.parametrize("size", [37, 1024, 7919, 10**7])
+def test_any_chunk_size_gives_the_events_of_the_whole_file(eventful, size):
+    whole = stetho.analyze(eventful, sample_rate=8000)
+    assert (len(whole.events) > 10, len(whole.quality.spoiled)) == (True, 3)
+    assert_same(streamed(eventful, 8000, size)[0], whole.events)
+
+
+def test_real_recordings_give_the_events_of_the_whole_file(data):
+    count = 0
+    for path in sorted((data / "icbhi-unfiltered").rglob("*.flac"))[::3]:
+        if (whole := stetho.analyze(path)).quality.usable:
+            assert_same(streamed(stetho.read_audio(path).samples[0], 4000, 500)[0], whole.events)
+            count += len(whole.events)
+    assert count > 10
+
+
+@pytest.mark.parametrize(("rate", "size"), [(4000, 40), (48_000, 2048), (8000, 4000)])
+def test_an_event_comes_within_two_seconds_of_its_end(rate, size):
+    sound = stetho.simulate(duration_s=40, sample_rate=rate, wheezes=1, crackles=1).recording
+    _, delays = streamed(sound.samples[0], rate, size)
+    assert len(delays) > 10
+    assert max(delays) <= 2
+
+
+@pytest.mark.parametrize("gain", [1, 0])
+def test_a_stream_holds_no_more_after_ten_minutes_than_after_one(wheezing, gain):
+    stream, held = stetho.Stream(8000), []
+    tracemalloc.start()
+    for _ in range(40):
+        stream.push(gain * wheezing.recording.samples[0])
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert max(held[20:]) - max(held[:6]) < 50_000
+
+
+def test_a_reused_buffer_and_integer_samples_are_read_rightly(wheezing):
+    stream, buffer, events = stetho.Stream(8000), np.empty((100, 1), np.int16), []
+    for chunk in wheezing.recording.samples[0].reshape(-1, 100, 1):
+        buffer[:] = 32767 * chunk
+        events += stream.push(buffer)
+    assert len(events + stream.finish()) == len(stetho.analyze(wheezing.recording).events)
+
+
+def test_misuse_is_refused():
+    stream = stetho.Stream(8000)
+    for chunk, message in (np.zeros((2, 50)), "one channel"), ([np.nan], "NaN"):
+        with pytest.raises(stetho.InputError, match=message):
+            stream.push(chunk)
+    assert stream.push([]) == stream.finish() == []
+    with pytest.raises(stetho.UsageError, match="finished"):
+        stream.push(np.zeros(9))

@@ -1,0 +1,118 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stetho
+from stetho.analysis.phases import Phases
+from stetho.audio.labels import Span
+
+WHERE = {"crackle": "inspiration", "wheeze": "expiration"}
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return stetho.simulate(crackles=1, wheezes=1, rate_bpm=20, seed=2)
+
+
+@pytest.fixture(scope="module")
+def measured(truth):
+    return stetho.analyze(truth.recording, flow=stetho.Flow(truth.flow, 8000))
+
+
+def test_airflow_gives_the_ratio_the_rate_and_each_events_part(truth, measured):
+    plain = measured.to_dict()
+    ratio = truth.phases[0].length / truth.phases[1].length
+    assert plain["phases"]["inspiration_to_expiration"] == pytest.approx(ratio, abs=0.02)
+    assert plain["respiratory_rate_bpm"] == pytest.approx(20, abs=1.5)
+    told = [event for event in plain["events"] if event["phase"]]
+    assert not plain["phases"]["estimated"]
+    assert {(event["label"], event["phase"].split()[-1]) for event in told} == set(WHERE.items())
+
+
+def test_the_sound_alone_tells_the_phase_and_says_that_it_is_an_estimate(truth):
+    result = stetho.analyze(truth.recording)
+    assert {(e.label, result.phase_of(e)) for e in result.events if result.phase_of(e)} == set(
+        WHERE.items()
+    )
+    assert result.to_dict()["phases"]["estimated"]
+    assert "Part of the breath, estimated" in result.to_html()
+
+
+def test_no_phase_is_claimed_for_a_sound_with_one_swell_a_breath(truth):
+    inspirations = truth.recording.samples[0] * np.where(truth.flow > 0, 1, 0.02)
+    result = stetho.analyze(
+        inspirations + np.random.default_rng(0).normal(0, 0.002, 120_000), sample_rate=8000
+    )
+    assert result.events
+    assert result.phases is None
+    assert {event["phase"] for event in result.to_dict()["events"]} == {None}
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "expected"),
+    [
+        (0.75, 0.9, "late inspiration"),
+        (0.35, 1.0, "mid and late inspiration"),
+        (1.1, 2.9, "expiration"),
+        (0.7, 1.4, "late inspiration and early expiration"),
+        (3.1, 3.5, None),
+    ],
+)
+def test_an_event_is_placed_by_its_overlap(start, end, expected):
+    phases = Phases(np.array([[0, 0.3, 0.7, 1, 1, 1.6, 2.4, 3]]), "flow")
+    assert phases.part_of(Span(start, end, "wheeze")) == expected
+
+
+def table(truth, **columns):
+    return pd.DataFrame({name: x[::40] for name, x in columns.items()})
+
+
+@pytest.mark.parametrize(
+    ("time", "unit", "flow", "options"),
+    [
+        ("time", 1, "flow", {}),
+        ("Time (s)", 1, "Flow (L/s)", {"sep": ";", "decimal": ",", "encoding": "utf-8-sig"}),
+        ("Time [ms]", 1000, "Airflow", {"sep": "\t", "encoding": "utf-16", "float_format": "%.2f"}),
+    ],
+)
+def test_a_table_of_airflow_is_read_as_people_save_it(
+    truth, measured, tmp_path, time, unit, flow, options
+):
+    columns = {time: unit * np.arange(120_000) / 8000, flow: truth.flow}
+    table(truth, **columns).to_csv(tmp_path / "flow.csv", index=False, **options)
+    result = stetho.analyze(truth.recording, flow=tmp_path / "flow.csv")
+    assert result.phases.cycles == pytest.approx(measured.phases.cycles, abs=0.02)
+
+
+def test_airflow_can_be_a_channel_or_a_slow_audio_file_of_either_sign(
+    truth, measured, tmp_path, encode, run
+):
+    encode(tmp_path / "both.wav", np.vstack([truth.flow / 2, truth.recording.samples]))
+    encode(tmp_path / "sound.wav", truth.recording.samples)
+    encode(tmp_path / "flow.wav", -truth.flow[::80] / 2, rate=100)
+    for options in (
+        ["both.wav", "--flow", "1"],
+        ["sound.wav", "--flow", "flow.wav", "--inspiration", "negative"],
+    ):
+        found = json.loads(run("analyze", *options, "--json").stdout)
+        assert len(found["events"]) == len(measured.events)
+        assert found["breaths"][0]["start_s"] == pytest.approx(
+            measured.breaths[0].start_s, abs=0.02
+        )
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"time": np.arange(120_000) / 16_000}, r"lasts 7\.50 s and its sound 15\.00 s"),
+        ({"time": np.arange(120_000) / 8}, "name their column time_ms"),
+        ({"time": np.arange(120_000) % 4000}, "row 102: the times must rise"),
+        ({}, "rate is unknown"),
+    ],
+)
+def test_airflow_that_does_not_fit_is_refused_with_the_cause(truth, tmp_path, columns, message):
+    table(truth, flow=truth.flow, **columns).to_csv(tmp_path / "flow.csv", index=False)
+    with pytest.raises(stetho.InputError, match=message):
+        stetho.analyze(truth.recording, flow=tmp_path / "flow.csv")

@@ -1,0 +1,139 @@
+import json
+import shutil
+import socket
+import ssl
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+import stetho
+from stetho.server.schema import Analysis
+
+
+@pytest.fixture(scope="module")
+def client(address):
+    with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
+        yield client
+
+
+def upload(client, path, name=None, **headers):
+    return client.post(
+        "/api/analyze", files={"file": (name or path.name, path.read_bytes())}, headers=headers
+    )
+
+
+def test_twenty_clients_at_once_each_get_their_own_answer_and_no_audio_is_kept(
+    client, cohort, scratch
+):
+    paths = sorted(cohort.parent.glob("audio/*.wav"))[:20]
+    with ThreadPoolExecutor(20) as pool:
+        answers = list(pool.map(lambda path: upload(client, path).json(), paths))
+    assert answers == [stetho.analyze(path).to_dict() | {"file": path.name} for path in paths]
+    assert list(scratch.rglob("upload*")) == []
+
+
+def test_openapi_describes_the_answer(client, tmp_path, encode, wheezing):
+    answer = upload(client, encode(tmp_path / "a.webm", wheezing.recording.samples)).json()
+    assert Analysis.model_validate(answer).model_dump(exclude_unset=True) == answer
+    responses = client.get("/openapi.json").json()["paths"]["/api/analyze"]["post"]["responses"]
+    assert set(responses) == {"200", "413", "422"}
+
+
+def test_what_is_not_audio_is_refused_with_the_cause_and_no_server_path(
+    client, tmp_path, encode, scratch
+):
+    secret = encode(tmp_path / "secret.wav", np.ones(40_000) / 2)
+    for name, content, cause in (
+        ("a.wav", b"", "a.wav: the file is empty."),
+        ("<b>.wav", b"words", "<b>.wav: this is not a readable audio file"),
+        (
+            "a.m3u8",
+            f"#EXTM3U\n#EXT-X-TARGETDURATION:5\n#EXTINF:5,\n{secret}\n".encode(),
+            "not a readable",
+        ),
+        ("a.wav", f"ffconcat version 1.0\nfile '{secret}'\n".encode(), "not a readable"),
+        ("a.wav", secret.read_bytes()[:9000], "truncated"),
+    ):
+        answer = client.post("/api/analyze", files={"file": (name, content)})
+        assert (answer.status_code, cause in answer.json()["detail"]) == (422, True)
+        assert str(scratch) not in answer.text
+    assert client.post("/api/analyze").status_code == 422
+
+
+def test_too_long_a_recording_gets_413_however_small_its_file(client, tmp_path, encode):
+    answer = upload(client, encode(tmp_path / "a.flac", np.zeros(8000 * 61)))
+    assert (answer.status_code, "limit of 1 minutes" in answer.text) == (413, True)
+
+
+def test_too_large_an_upload_gets_413_before_its_body_is_sent(client):
+    with socket.create_connection((client.base_url.host, client.base_url.port), 10) as line:
+        line.sendall(
+            b"POST /api/analyze HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000\r\n\r\n"
+        )
+        assert line.recv(99).startswith(b"HTTP/1.1 413")
+
+
+def test_an_upload_of_unstated_size_is_counted(client):
+    start = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n'
+    headers = {"Content-Type": "multipart/form-data; boundary=x"}
+    body = iter([start, *[bytes(10**6)] * 6])
+    assert client.post("/api/analyze", content=body, headers=headers).status_code == 413
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "localhost:9"}, 200),
+        ({"Host": "[::1]:9"}, 200),
+        ({"Host": "localhost:9", "Origin": "http://localhost:9"}, 200),
+        ({"Host": "other.example"}, 400),
+        ({"Host": "[broken"}, 400),
+        ({"Host": "localhost:9", "Origin": "http://localhost:8"}, 403),
+        ({"Origin": "null"}, 403),
+    ],
+)
+def test_only_its_own_names_and_pages_are_answered(client, headers, status):
+    assert client.get("/", headers=headers).status_code == status
+
+
+def test_it_listens_on_loopback(client):
+    assert client.base_url.host == "127.0.0.1"
+
+
+def test_the_websocket_gives_the_events_of_the_whole_file(address, wheezing):
+    url = f"{address.replace('http', 'ws')}/api/stream?sample_rate=8000"
+    with connect(url, proxy=None) as line:
+        for chunk in np.array_split(wheezing.recording.samples[0], 50):
+            line.send(chunk.tobytes())
+        line.send("end")
+        events = [event for message in line for event in json.loads(message)["events"]]
+    expected = stetho.analyze(wheezing.recording).events
+    assert [event["end_s"] for event in events] == pytest.approx(
+        [event.end_s for event in expected]
+    )
+    with connect(url, proxy=None) as line:
+        line.send(b"abc")
+        assert "whole 32-bit floats" in json.loads(line.recv())["error"]
+    with pytest.raises(InvalidStatus, match="403"):
+        connect(url, origin="http://other.example", proxy=None)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl on PATH")
+def test_a_certificate_gives_https(serving, tmp_path, run):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    options = "req -x509 -newkey rsa:2048 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        ["openssl", *options.split(), "-keyout", key, "-out", certificate],
+        check=True,
+        capture_output=True,
+    )
+    with serving("--certificate", certificate, "--key", key) as address:
+        trust = ssl.create_default_context(cafile=certificate)
+        assert httpx.get(address, verify=trust, trust_env=False).status_code == 200
+        assert address.startswith("https")
+    assert "no readable PEM certificate" in run("serve", "--certificate", key).stderr

@@ -1,0 +1,102 @@
+import io
+import json
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import stetho
+
+
+@pytest.fixture(scope="module")
+def browser(launch, tmp_path_factory, encode):
+    """Its microphone hears a wheeze in every breath."""
+    sound = stetho.simulate(wheezes=1, rate_bpm=30, sample_rate=48_000, seed=1).recording
+    path = encode(tmp_path_factory.mktemp("microphone") / "a.wav", sound.samples, rate=48_000)
+    fakes = "--use-fake-ui-for-media-stream", "--use-fake-device-for-media-stream"
+    names = "--host-resolver-rules=MAP ward.example 127.0.0.1", "--no-proxy-server"
+    return launch(args=[*fakes, f"--use-file-for-fake-audio-capture={path}", *names])
+
+
+@pytest.fixture
+def page(browser, address):
+    """It fails its test on a script error, a breach of its policy, or a request elsewhere."""
+    page, problems = browser.new_page(), []
+    own = address, "data:", "blob:", "http://ward.example"
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda said: "Content Security" in said.text and problems.append(said.text))
+    page.on("request", lambda sent: sent.url.startswith(own) or problems.append(sent))
+    page.goto(address)
+    yield page
+    page.close()
+    assert problems == []
+
+
+def download(page, name):
+    with page.expect_download() as waiting:
+        page.get_by_role("button", name=name, exact=True).click()
+    return waiting.value.path()
+
+
+def test_a_real_recording_is_uploaded_played_and_downloaded(page, data):
+    table = stetho.load_dataset(data / "sprsound").recordings
+    path = next(path for path in table.path[table.label == "cas"] if stetho.analyze(path).events)
+    expected = stetho.analyze(path)
+    page.set_input_files("#files", path)
+    report = page.frame_locator("iframe")
+    report.get_by_role("button", name="Play", exact=True).first.click()
+    expect(report.locator("audio")).to_have_js_property("paused", False)
+    assert json.loads(download(page, "JSON").read_text())["events"] == expected.to_dict()["events"]
+    assert len(download(page, "Audacity labels").read_text().splitlines()) == len(expected.labels())
+    assert pd.read_csv(download(page, "CSV")).usable.tolist() == ["yes"]
+
+
+def test_recording_keeps_the_sound_untouched_and_shows_findings_as_it_goes(page):
+    page.evaluate("""() => {
+      const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+      navigator.mediaDevices.getUserMedia = async (wishes) => {
+        const media = await open(wishes);
+        window.granted = media.getAudioTracks()[0].getSettings();
+        return media;
+      };
+    }""")
+    page.get_by_role("button", name="Start recording").press("Enter")
+    expect(page.locator("#heard li.wheeze").nth(1)).to_be_visible(timeout=30_000)
+    granted = page.evaluate("granted")
+    assert [
+        granted[name] for name in ("noiseSuppression", "echoCancellation", "autoGainControl")
+    ] == [False] * 3
+    page.keyboard.press("Enter")
+    expect(page.frame_locator("iframe").locator("h1")).to_contain_text(
+        "heezes detected", timeout=20_000
+    )
+    assert stetho.analyze(download(page, "Audio")).findings["wheeze"].present
+
+
+def test_sites_show_on_the_chest_and_names_stay_text_on_a_phone(page, tmp_path, encode, wheezing):
+    page.set_viewport_size({"width": 360, "height": 740})
+    names = ["=<img src=x onerror=alert(1)>.wav", "quiet.wav", "notes.txt"]
+    encode(tmp_path / names[0], wheezing.recording.samples)
+    encode(tmp_path / names[1], stetho.simulate(seed=1).recording.samples)
+    (tmp_path / names[2]).write_text("words")
+    page.set_input_files("#files", [tmp_path / name for name in names])
+    expect(page.locator(".state").last).to_contain_text("not a readable audio file", timeout=20_000)
+    expect(page.locator(".name")).to_have_text(names)
+    for name, site in zip(names, ["back left lower", "front right upper"], strict=False):
+        page.get_by_label(f"Site of {name}").select_option(site)
+    expect(page.locator(".site:enabled")).to_have_text(["0", "W"])
+    page.get_by_role("button", name="back left lower: Wheezes detected").press("Enter")
+    expect(page.frame_locator("iframe").locator("main")).to_contain_text(names[0])
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    table = pd.read_csv(io.BytesIO(download(page, "Download all as CSV").read_bytes()))
+    assert table[["site", "file"]].to_numpy().tolist() == [
+        ["back left lower", f"'{names[0]}"],
+        ["front right upper", "quiet.wav"],
+    ]
+
+
+def test_without_https_a_remote_page_says_why_it_cannot_record(page, serving):
+    with serving("--allow-host", "ward.example") as address:
+        page.goto(address.replace("127.0.0.1", "ward.example"))
+        expect(page.get_by_role("alert")).to_contain_text("only on localhost or over HTTPS")
+        expect(page.get_by_role("button", name="Start recording")).to_be_disabled()

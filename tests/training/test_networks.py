@@ -1,0 +1,136 @@
+import matplotlib
+import numpy as np
+import pytest
+import torch
+import torchvision
+from numpy.testing import assert_allclose
+
+import stetho
+from stetho.pipeline.runtime import session
+from stetho.pipeline.schema.networks import Ecapa, Fusion, ImageNetwork
+from stetho.training.networks.backbones import standard_backbone
+from stetho.training.networks.batches import class_loss
+from stetho.training.networks.build import build_network, check_network
+from stetho.training.networks.export import export_classifier
+from stetho.training.networks.gru import BiGRU
+from stetho.training.networks.layers import Dropout, Jet
+
+IMAGE, BREATH = (1, 1, 38, 64), (2, 3, 32, 39)
+TABLE_3 = {"blocks": "plain", "aggregation": False, "pooling": "mean", "gate": True}
+NETWORKS = {
+    **{
+        name: (ImageNetwork(kind="image", network=name, width=0.25), IMAGE)
+        for name in ("crnn", "cnn", "resnet18", "yolo", "rdlinet")
+    },
+    "ecapa": (Ecapa(kind="ecapa", channels=16, scale=4), IMAGE),
+    "table 3": (Ecapa(kind="ecapa", channels=16, **TABLE_3), IMAGE),
+    **{
+        name: (Fusion(kind="fusion", backbone=name, fusion=fusion, width=0.1, shared=True), BREATH)
+        for name, fusion in {
+            "shallow": "gru-attention",
+            "tcn": "gru",
+            "vgg11": "concatenate",
+            "wide-resnet50": "joined",
+            "densenet121": "joined",
+        }.items()
+    },
+}
+
+
+def size(network):
+    return sum(weights.numel() for weights in network.parameters())
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_the_exported_network_agrees_with_pytorch(name):
+    settings, shape = NETWORKS[name]
+    torch.manual_seed(0)
+    # The first export leaves its graph in the cache, and the second has only other weights.
+    for network in build_network(settings, shape, 3), build_network(settings, shape, 3):
+        pictures = torch.rand(4, *shape)
+        network.centre.normal_(0, 0.1)
+        network(pictures).square().mean().backward()
+        graph = export_classifier(network, name)
+    (found,) = session(graph).run(["scores"], {"features": pictures[:1].numpy()})
+    assert_allclose(found, network(pictures[:1]).softmax(1).detach(), atol=1e-5)
+
+
+def test_the_exported_grad_cam_is_autograds():
+    settings, shape = NETWORKS["ecapa"]
+    network, picture = build_network(settings, shape, 3).eval(), torch.randn(1, *shape)
+    (found,) = session(export_classifier(network, "ecapa")).run(
+        ["grad_cam"], {"features": picture.numpy()}
+    )
+    maps = network.encode(picture)
+    logits = network.top(maps)[0][0]
+    for label, own in enumerate(found[0]):
+        (slopes,) = torch.autograd.grad(logits[label] - logits.mean(), maps, retain_graph=True)
+        assert_allclose(own, (maps[0] @ slopes[0].mean(0)).relu().detach(), atol=1e-6)
+    assert found.any()
+
+
+def test_the_sizes_are_the_papers():
+    assert size(build_network(ImageNetwork(kind="image", network="rdlinet"), IMAGE, 7)) == 12_942
+    crnn = build_network(ImageNetwork(kind="image"), IMAGE, 7)
+    pictures = torch.rand(2, *IMAGE)
+    assert crnn.encoder.gru1[0].input_size == 1024
+    assert crnn.encode(pictures).shape == (2, 38, 128)
+    ecapa = build_network(Ecapa(kind="ecapa"), (1, 1, 50, 80), 2)
+    assert ecapa.top(ecapa.encode(torch.rand(2, 1, 1, 50, 80)))[1].shape == (2, 192)
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs"),
+    [
+        ("resnet18", "resnet18"),
+        ("resnet50", "resnet50"),
+        ("wide-resnet50", "wide_resnet50_2"),
+        ("densenet121", "densenet121"),
+    ],
+)
+def test_at_full_width_a_backbone_is_torchvisions(name, theirs):
+    with torch.device("meta"):
+        layers, channels = standard_backbone(name, 3, 1.0)
+        assert size(layers) + 1000 * (channels + 1) == size(torchvision.models.get_model(theirs))
+
+
+def test_a_picture_too_small_for_a_backbone_is_refused():
+    with pytest.raises(stetho.UsageError, match="64 frames and 13 bands are too small for vgg11"):
+        check_network(Fusion(kind="fusion", backbone="vgg11", width=0.1), (1, 14, 64, 13), 2)
+
+
+def test_the_fast_gru_has_pytorchs_outputs_and_gradients():
+    gru, sequence, found = BiGRU(5, 4), torch.randn(3, 7, 5, requires_grad=True), []
+    for fast in True, False:
+        states = gru.train(fast)(sequence)
+        loss = (states * torch.arange(states.numel()).view_as(states).sin()).sum()
+        found.append([states, *torch.autograd.grad(loss, [sequence, *gru.parameters()])])
+    torch.testing.assert_close(*found)
+
+
+def test_networks_train_under_bfloat16():
+    for name in "crnn", "ecapa", "shallow":
+        settings, shape = NETWORKS[name]
+        network = build_network(settings, shape, 2)
+        with torch.autocast("cpu", torch.bfloat16):
+            logits = network(torch.rand(2, *shape))
+        logits.float().square().sum().backward()
+        assert all(weights.grad.isfinite().all() for weights in network.parameters())
+
+
+def test_the_colours_are_matplotlibs_jet():
+    values = np.linspace(0, 1, 256, dtype=np.float32)
+    painted = Jet()(torch.from_numpy(values).view(1, 1, 1, -1))[0, :, 0].T
+    assert_allclose(painted, matplotlib.colormaps["jet"](np.arange(256))[:, :3], atol=1e-5)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    kept = Dropout(0.25)(torch.ones(8, 9, 50, 51).to(memory_format=torch.channels_last))
+    assert (kept == 0).float().mean() == pytest.approx(0.25, abs=0.01)
+    assert kept.mean() == pytest.approx(1, abs=0.01)
+
+
+def test_the_loss_is_weighted_cross_entropy_or_its_focal_form():
+    logits, batch = torch.tensor([[0.8, 0.2]]).log(), {"targets": torch.tensor([[3.0, 0]])}
+    assert class_loss(logits, batch, focal=0) == pytest.approx(-3 * np.log(0.8))
+    assert class_loss(logits, batch, focal=2) == pytest.approx(-3 * 0.2**2 * np.log(0.8))
