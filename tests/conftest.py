@@ -113,12 +113,17 @@ def wheeze_model(tmp_path_factory, encode):
     """An ECAPA-TDNN that tells simulated recordings with a wheeze from those without."""
     folder = tmp_path_factory.mktemp("wheezes")
     rows = ["path,patient,label"]
-    for number in range(100):
+    for number in range(60):
         label = ["normal", "wheeze"][number % 2]
-        sound = stetho.simulate(duration_s=5, rate_bpm=30, wheezes=number % 2, seed=number)
+        sound = stetho.simulate(
+            duration_s=5 + number % 3 * 5,
+            rate_bpm=15 + number % 19,
+            wheezes=number % 2,
+            seed=number,
+        )
         rows.append(f"{encode(folder / f'{number}.wav', sound.recording.samples)},{number},{label}")
     (folder / "cohort.csv").write_text("\n".join(rows))
-    changes = {"select.lasso": "none", "prepare.sample_rate": 4000, "training.epochs": 8}
+    changes = {"select.lasso": "none", "prepare.sample_rate": 4000, "training.epochs": 10}
     changes |= {"features": {"bands": 32, "window": 256, "hop": 128}, "training.keep": "average"}
     stetho.train(
         "ecapa-copd", data=folder / "cohort.csv", out=folder / "model", overrides=changes, jobs=1

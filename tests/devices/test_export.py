@@ -53,7 +53,9 @@ def test_the_detector_gives_analyzes_probabilities_at_any_length(tmp_path, lengt
 
 def test_networks_give_analyzes_probabilities_for_one_window(wheeze_model, cohort, tmp_path):
     changes = {"prepare.enhance": "", "augment": {}}
-    stetho.train("nmf-crnn", data=cohort, out=tmp_path / "crnn", profile="smoke", overrides=changes)
+    stetho.train(
+        "nmf-crnn", data=cohort, out=tmp_path / "crnn", profile="smoke", overrides=changes, jobs=1
+    )
     sound = stetho.simulate(duration_s=5, sample_rate=4000, rate_bpm=30, seed=500).recording
     for model in wheeze_model, tmp_path / "crnn":
         expected = stetho.analyze(sound, model=model).prediction.probabilities
@@ -70,7 +72,7 @@ def test_networks_give_analyzes_probabilities_for_one_window(wheeze_model, cohor
     [("mfcc-xgboost", "features"), ("var-gmm", "segment"), ("nmf-rdlinet", "prepare")],
 )
 def test_other_recipes_are_refused_by_their_stage(cohort, tmp_path, recipe, stage):
-    stetho.train(recipe, data=cohort, out=tmp_path / "m", profile="smoke")
+    stetho.train(recipe, data=cohort, out=tmp_path / "m", profile="smoke", jobs=1)
     with pytest.raises(stetho.UsageError, match=f"because of its {stage} stage"):
         stetho.export(tmp_path / "m", out=tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -65,7 +65,7 @@ def test_the_exported_grad_cam_is_autograds():
     logits = network.top(maps)[0][0]
     for label, own in enumerate(found[0]):
         (slopes,) = torch.autograd.grad(logits[label] - logits.mean(), maps, retain_graph=True)
-        assert_allclose(own, (maps[0] @ slopes[0].mean(0)).relu().detach(), atol=1e-6)
+        assert_allclose(own, (maps[0] * slopes[0]).sum(1).relu().detach(), atol=1e-6)
     assert found.any()
 
 

@@ -15,7 +15,7 @@ from stetho.signal.phases import PARTS, SUB_PHASES, sub_phases
 
 _TURN_SHARES = (0.25, 0.6)
 """Where in a breath inspiration may end."""
-_LEAST_DIP = 1.25
+_LEAST_DIP = 1.5
 """Both phases must be this much louder than the turn between them."""
 _LEAST_TOLD = 0.6
 _TOUCHED = 0.25

@@ -56,6 +56,7 @@ def _joined(
         table = exclusions.drop(table, lacking, "recordings", "not recorded at all of task.sites")
         if table.empty:
             raise InputError(f"Nothing was recorded at {', '.join(task.sites)} at the same time.")
+    table = _agreed(table, to_header(task.labels), exclusions)
     if (twice := table.duplicated(["moment", "site"])).any():
         raise InputError(
             f"{table.recording[twice].iloc[0]}: each of the files that were recorded together "
@@ -81,3 +82,14 @@ def _joined(
         )
     first = moments.head(1).sort_index()
     return first.assign(**{str(name): first.moment.map(own) for name, own in found.items()})
+
+
+def _agreed(table: pd.DataFrame, column: str, exclusions: Exclusions) -> pd.DataFrame:
+    """With one label for all the files of a moment. A finding at any site counts."""
+    if column == "events":
+        raise InputError("Each site has its own events. Take the label from a column: task.labels.")
+    moments = table.groupby("moment")
+    if table[column].dtype == "boolean":
+        return table.assign(label=table.label.mask(moments[column].transform("any"), column))
+    disputed = moments.label.transform("nunique") > 1
+    return exclusions.drop(table, disputed, "recordings", "its sites' labels differ")

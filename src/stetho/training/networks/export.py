@@ -59,14 +59,14 @@ class _Explained(nn.Module):
                 )(_weights(network.top), sequence)
 
     def _slopes(self, weights: dict[str, Tensor], sequence: Tensor) -> Tensor:
-        """Of each class's log-odds against the others' mean, by channel: (classes, channels)."""
+        """Of each class's log-odds against the others' mean: (classes, steps, channels)."""
 
         def margins(own: Tensor) -> Tensor:
             logits = torch.func.functional_call(self.network.top, weights, own)[0]
             return torch.as_tensor((logits * (torch.eye(classes) - 1 / classes)).sum())
 
         classes = self.network.top(sequence)[0].shape[1]
-        return torch.as_tensor(torch.func.grad(margins)(sequence.repeat(classes, 1, 1)).mean(dim=1))
+        return torch.as_tensor(torch.func.grad(margins)(sequence.repeat(classes, 1, 1)))
 
     def forward(self, features: Tensor) -> tuple[Tensor, ...]:
         sequence = self.network.encode(features)
@@ -74,5 +74,7 @@ class _Explained(nn.Module):
         found = {"scores": logits.softmax(dim=1), "embedding": embedding, "attention": attention}
         if "grad_cam" in self.outputs:
             slopes = self.slopes(_weights(self.network.top), sequence)
-            found["grad_cam"] = (slopes @ sequence.mT).relu()
+            # Step by step, as in HiResCAM. Under mean pooling that is Grad-CAM itself, but a
+            # gradient that is averaged over time is blind to attention and to deviations.
+            found["grad_cam"] = (slopes * sequence).sum(dim=2).relu()[None]
         return tuple(found[name] for name in self.outputs)
