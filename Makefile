@@ -18,6 +18,11 @@ lint: .venv/dev
 benchmark: .venv/dev
 	$(BIN)/python benchmarks/analyze.py $(DATA)
 	$(BIN)/python benchmarks/gwop.py
+	$(BIN)/python benchmarks/separation.py $(DATA)
+	$(BIN)/python benchmarks/var.py
+	$(BIN)/python benchmarks/live.py
+	$(if $(DATA),$(BIN)/python benchmarks/crnn.py $(DATA)/icbhi $(DATA)/kauh)
+	$(if $(DATA),$(BIN)/python benchmarks/ecapa.py $(DATA)/icbhi)
 	$(if $(DATA),$(BIN)/python benchmarks/trees.py $(DATA)/sprsound)
 
 # Needs uv. The lock holds for every platform and supported Python.

@@ -37,6 +37,11 @@ def chromium():
 
 
 @pytest.fixture(scope="session")
+def openssl():
+    return need(shutil.which("openssl"), "openssl on PATH")
+
+
+@pytest.fixture(scope="session")
 def speak(tmp_path_factory):
     espeak = need(shutil.which("espeak-ng"), "espeak-ng on PATH")
 

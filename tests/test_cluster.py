@@ -96,3 +96,9 @@ def test_a_batch_that_is_run_again_skips_what_is_done(cohort, tmp_path, monkeypa
     monkeypatch.undo()
     list(stetho.analyze_many(cohort.parent / "audio/7.wav", out=tmp_path / "audio", channel=1))
     assert len(list(tmp_path.glob("audio/*.html"))) == 36
+
+
+def test_a_batch_needs_no_cache(cohort, tmp_path, monkeypatch):
+    monkeypatch.setenv("STETHO_CACHE", str(cohort))
+    (found,) = stetho.analyze_many(cohort.parent / "audio/2.wav", out=tmp_path)
+    assert found.findings["wheeze"].present

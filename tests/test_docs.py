@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import stetho
 from stetho.experiments.study import plan_study
 from stetho.pipeline.recipe_files import load_recipe
 
@@ -20,6 +21,14 @@ def test_the_python_examples_run(cohort, tmp_path, monkeypatch):
     exec("\n".join(blocks("python.md", "python")), names)
     assert names["patterns"].shape == (15750,)
     assert Path("reports/index.html").is_file()
+
+
+def test_the_export_example_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stetho.export("detector")
+    names = {}
+    exec(*blocks("export.md", "python"), names)
+    assert names["found"].shape == (7, 128)
 
 
 def test_the_example_recipe_and_study_are_valid(tmp_path):

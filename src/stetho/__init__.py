@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from stetho.errors import StethoError as StethoError
     from stetho.errors import UsageError as UsageError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that each command pays only for the libraries that it needs.
 _EXPORTS = {

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -21,6 +22,13 @@ def fingerprint(*parts: object) -> str:
         digest.update(part.tobytes() if isinstance(part, np.ndarray) else ascii(part).encode())
         digest.update(b"\0")
     return digest.hexdigest()[:24]
+
+
+def hash_file(path: str | Path) -> str:
+    """Empty if it cannot be read."""
+    with suppress(OSError), Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return ""
 
 
 def cache_root() -> Path:
@@ -44,10 +52,10 @@ def code_hash(patterns: tuple[str, ...]) -> str:
 
 def cached(path: Path, compute: Callable[[], Arrays]) -> Arrays:
     """Load the arrays at `path`, or compute and store them. Runs may share a cache."""
-    if path.exists():
-        with np.load(path) as stored:
-            return dict(stored)
+    with suppress(OSError), np.load(path) as stored:
+        return dict(stored)
     arrays = compute()
-    with staged(path) as scratch, scratch.open("wb") as file:
+    # A cache that cannot be written costs only time.
+    with suppress(OSError), staged(path) as scratch, scratch.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
     return arrays

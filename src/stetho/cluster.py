@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -34,7 +35,8 @@ class Cluster:
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
+        from distributed.comm.core import CommClosedError
     except ModuleNotFoundError as error:
         raise UsageError(
             'This needs Dask. In stetho\'s source folder, run: pip install ".[cluster]"'
@@ -49,7 +51,16 @@ def connect(address: str) -> Iterator[Cluster]:
             client.wait_for_workers(1, timeout=_WAIT_S)
         except TimeoutError as error:
             raise InputError(f"{address}: the scheduler has no workers.") from error
-        yield Cluster(client)
+        try:
+            yield Cluster(client)
+        except KilledWorker as error:
+            raise InputError(
+                f"{address}: a job keeps killing its workers. Do they have enough memory?"
+            ) from error
+        except (CancelledError, CommClosedError) as error:
+            raise InputError(
+                f"{address}: the scheduler is gone. Run this again to go on."
+            ) from error
 
 
 @dataclass(frozen=True)

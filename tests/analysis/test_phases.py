@@ -116,3 +116,10 @@ def test_airflow_that_does_not_fit_is_refused_with_the_cause(truth, tmp_path, co
     table(truth, flow=truth.flow, **columns).to_csv(tmp_path / "flow.csv", index=False)
     with pytest.raises(stetho.InputError, match=message):
         stetho.analyze(truth.recording, flow=tmp_path / "flow.csv")
+
+
+def test_a_corrected_airflow_channel_is_not_answered_from_the_earlier_run(truth, tmp_path, encode):
+    path = encode(tmp_path / "a.wav", np.vstack([truth.recording.samples, truth.flow / 2]))
+    for flow, present in ("1", False), ("2", True):
+        (found,) = stetho.analyze_many(path, out=tmp_path / "out", flow=flow)
+        assert bool(found.findings["wheeze"].present) == present

@@ -5,7 +5,11 @@ import pandas as pd
 import pytest
 
 import stetho
+from stetho.api.research import surveyed
+from stetho.pipeline.recipe_files import load_recipe
 from stetho.training.classifier.examples import Examples
+from stetho.training.exclusions import Exclusions
+from stetho.training.method import bind
 
 
 def evaluate(recipe, data, **changes):
@@ -13,7 +17,7 @@ def evaluate(recipe, data, **changes):
 
 
 def test_a_difference_in_one_sub_phase_is_found_and_traced_to_it(airflow_cohort):
-    results = evaluate("subphase-fusion", airflow_cohort, **{"protocol.validation": 0.34})
+    results = evaluate("subphase-fusion", airflow_cohort)
     falls = {name: fall.value for name, fall in results.explanations.items()}
     assert results.metrics["auroc"].value > 0.95
     assert (max(falls, key=falls.get), len(falls)) == ("without mid expiration", 6)
@@ -56,10 +60,15 @@ def by_site(airflow_cohort, tmp_path, encode):
     return tmp_path / "sites.csv"
 
 
-def test_a_file_for_each_site_gives_the_result_of_one_file(airflow_cohort, by_site):
-    one, many = (evaluate("var-gmm", data) for data in (airflow_cohort, by_site))
-    assert many.cohort[0].recordings == 12
-    assert many.metrics["auroc"].value == pytest.approx(one.metrics["auroc"].value, abs=0.05)
+def test_a_file_for_each_site_gives_the_features_of_one_file(airflow_cohort, by_site):
+    task = {"kind": "windows", "channels": "all", "labels": "label"}
+    recipe = load_recipe("var-gmm", overrides={"task": task})
+    one, many = (
+        bind(recipe, surveyed(data, 1), Exclusions(), 1) for data in (airflow_cohort, by_site)
+    )
+    assert many._features.shape == (12 * 23, 1, 1, 3, 6)
+    assert many._features == pytest.approx(one._features, abs=1e-3)
+    assert evaluate("var-gmm", by_site).cohort[0].recordings == 12
 
 
 def test_a_recording_with_no_whole_cycle_is_skipped_and_counted(by_site):

@@ -9,7 +9,7 @@ import safetensors.numpy
 import stetho
 from stetho.experiments.study import plan_study
 from stetho.pipeline.recipe_files import bundled, load_recipe
-from stetho.training.changes import Noise, Pitch, Stretch
+from stetho.training.changes import Noise, Pitch, Stretch, changed
 from stetho.training.networks import learn
 
 FEW_STEPS = {"training": {"epochs": 2, "batches": 1, "batch_size": 4}, "task.most_per_patient": 2}
@@ -74,6 +74,12 @@ def test_changes_do_what_they_say():
         )
     for kind in "white", "heart":
         assert np.std(Noise(20, kind)(tone, 4000, rng) - tone) == pytest.approx(0.1 * tone.std())
+
+
+def test_the_ratio_holds_in_the_band_that_the_model_hears():
+    tone = np.sin(2 * np.pi * 400 * np.arange(44_100) / 44_100, dtype=np.float32)
+    noisy = changed(stetho.Recording(tone[None], 44_100), Noise(0), "1", 4000)
+    assert (noisy.sample_rate, noisy.samples.var()) == (4000, pytest.approx(1, abs=0.05))
 
 
 def test_a_recording_shorter_than_a_snippet_is_padded(wheeze_model, wheezing):
@@ -160,6 +166,7 @@ def test_a_network_from_outside_the_package_trains_and_its_model_needs_none_of_i
     [
         ({"task.classes": ["wheeze"]}, "needs two classes"),
         ({"protocol.validation": 0}, "makes choices on validation patients"),
+        ({"protocol": {"validation": 0.1, "every_class": False}}, "Calibration needs two classes"),
         ({"select": {"lasso": "fixed", "penalty": 9}}, "Lasso mask is empty"),
         ({"select.share": 0.5}, "select.share does not apply to the ecapa model"),
         ({"model.frozen": ["stem"]}, "need a model.start"),

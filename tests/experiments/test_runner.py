@@ -165,3 +165,10 @@ def test_a_study_runs_each_variation_under_each_protocol(cohort, tmp_path):
         .differences[0]
         .t_tests
     )
+
+
+def test_a_manifests_own_columns_change_nothing(cohort):
+    dataset = stetho.load_dataset(cohort)
+    names = "content", "paths", "spans", "pooling", "attention", "doubt", "threshold_wheeze"
+    dataset.recordings[list(names)] = "vote"
+    assert evaluate(dataset).results.levels == evaluate(cohort).results.levels

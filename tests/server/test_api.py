@@ -1,5 +1,4 @@
 import json
-import shutil
 import socket
 import ssl
 import subprocess
@@ -123,12 +122,11 @@ def test_the_websocket_gives_the_events_of_the_whole_file(address, wheezing):
         connect(url, origin="http://other.example", proxy=None)
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl on PATH")
-def test_a_certificate_gives_https(serving, tmp_path, run):
+def test_a_certificate_gives_https(openssl, serving, tmp_path, run):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     options = "req -x509 -newkey rsa:2048 -nodes -subj /CN=a -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(
-        ["openssl", *options.split(), "-keyout", key, "-out", certificate],
+        [openssl, *options.split(), "-keyout", key, "-out", certificate],
         check=True,
         capture_output=True,
     )

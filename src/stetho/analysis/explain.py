@@ -45,7 +45,7 @@ def evidence(predictor: ClassPredictor, picture: Floats, label: int) -> Evidence
     # Each stretch overlaps its neighbours by half, and a frame gets the mean of its two.
     halves = np.arange(frames) * _STRETCHES // frames
     stretches = np.isin(np.arange(_STRETCHES + 1)[:, None] - halves, (0, 1))
-    falls = whole - _log_odds(predictor, _without_frames(picture, stretches), label)
+    falls = whole - _log_odds(predictor, _without(picture, stretches[..., None]), label)
     found: dict[str, Floats] = {"occlusion": falls @ stretches / 2}
     for name in "grad_cam", "attention":
         if name in predictor.outputs:
@@ -53,7 +53,7 @@ def evidence(predictor: ClassPredictor, picture: Floats, label: int) -> Evidence
             steps = steps[label] if name == "grad_cam" else steps
             found[name] = steps[np.arange(frames) * len(steps) // frames]
     groups = np.arange(bands) * _BAND_GROUPS // bands == np.arange(_BAND_GROUPS)[:, None]
-    flattened = (np.where(group, np.nan, picture) for group in groups)
+    flattened = _without(picture, groups)
     return Evidence(found, whole - _log_odds(predictor, flattened, label), nothing)
 
 
@@ -74,15 +74,15 @@ def faithfulness(
     hottest = np.isin(np.arange(len(heat)), order[: max(1, round(_REMOVED_SHARE * len(heat)))])
     shifted = [np.roll(hottest, rng.integers(len(heat))) for _ in range(_RANDOM_DRAWS)]
     whole, hot, *others = _log_odds(
-        predictor, [picture, *_without_frames(picture, [hottest, *shifted])], label
+        predictor, [picture, *_without(picture, np.array([hottest, *shifted])[..., None])], label
     )
     return float(whole - hot), float(whole - np.mean(others))
 
 
-def _without_frames(picture: Floats, stretches: Iterable[Mask]) -> Iterable[Floats]:
-    """A hidden frame becomes the picture's usual one."""
+def _without(picture: Floats, cells: Mask) -> Iterable[Floats]:
+    """A picture for each of `cells`, in which those take their band's usual value."""
     usual = np.median(picture, axis=2, keepdims=True)
-    return (np.where(hidden[:, None], usual, picture) for hidden in stretches)
+    return (np.where(hidden, usual, picture) for hidden in cells)
 
 
 def _log_odds(predictor: ClassPredictor, pictures: Iterable[Floats], label: int) -> Floats:

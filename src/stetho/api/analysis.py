@@ -16,13 +16,13 @@ from stetho.analysis.result import Analysis
 from stetho.api.arguments import PathLike, listed, opened
 from stetho.audio.recording import Audio, Recording
 from stetho.audio.take import Take, flow_channel
-from stetho.cache import code_hash, fingerprint
+from stetho.cache import code_hash, fingerprint, hash_file
 from stetho.datasets.flow import Flow, read_flow
 from stetho.errors import InputError, UsageError
 from stetho.jobs import on_cluster, run_jobs
 from stetho.pipeline.predictor import ClassPredictor, FramePredictor, load_predictor
 from stetho.progress import progress
-from stetho.reports.folder import Place, ReportFolder, alias, hash_file
+from stetho.reports.folder import Place, ReportFolder, alias
 
 _REPORT_CODE = ("analysis/*.py", "reports/*.py", "reports/templates/*", "pipeline/models/*/*.json")
 
@@ -145,7 +145,7 @@ class _Job:
             channel=self.channel,
             flow=read_flow(take),
             inspiration=self.inspiration,
-            key=content,
+            key=content and f"{content} {flow_channel(take.flow)}",
         )
         source = f"{content} {fingerprint(self.settings, place and (place.name, place.anonymous))}"
         if place and not place.holds(source):

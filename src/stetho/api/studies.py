@@ -69,7 +69,7 @@ def reproduce(
     With `out`, the tables and a report are written there, and each run to `PROTOCOL/VARIATION`.
     """
     from stetho.experiments.pretrain import with_pretraining
-    from stetho.experiments.runner import recipe_setup, run_recipe
+    from stetho.experiments.runner import run_recipe
     from stetho.experiments.study import plan_study
     from stetho.reports.run_folder import check_free_for_study, write_report, write_run, write_study
     from stetho.reports.run_tables import baseline_table, explanation_tables, gain_tables
@@ -87,10 +87,7 @@ def reproduce(
         return Dataset.combine(own, separate_cohorts=protocol == "cross-dataset")
 
     steps = [(step, pooled(step.data, step.protocol)) for step in plan.steps]
-    setups = [
-        recipe_setup(step.recipe, own, name=step.name, protocol=step.protocol, profile=profile)
-        for step, own in steps
-    ]
+    setups = [step.setup(own, profile) for step, own in steps]
     if out is not None:
         check_free_for_study(Path(out), setups)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stetho.arrays import Floats
-from stetho.audio.decode import open_audio, read_audio
+from stetho.audio.decode import open_audio
 from stetho.audio.recording import Audio, Recording
 from stetho.errors import InputError
 
@@ -18,24 +18,30 @@ _SLACK_S = 0.01
 class Take:
     paths: tuple[str, ...]
     flow: str = ""
-    """A file, or a channel of the first path, as in `channel 15`."""
+    """A file, or a channel of each path, as in `channel 15`."""
     flow_rate: float = 0
     """For a table of airflow that has no times."""
 
     def open(self) -> Audio:
         """The sound, without the airflow's channel."""
-        audio = open_audio(self.paths[0]) if len(self.paths) == 1 else self._joined()
+        return self._sound(self.paths[0]) if len(self.paths) == 1 else self._joined()
+
+    def _sound(self, path: str) -> Audio:
+        audio = open_audio(path)
         if (number := flow_channel(self.flow)) is None:
             return audio
         if not 1 <= number <= audio.channels or audio.channels == 1:
             raise InputError(
-                f"{self.paths[0]}: channel {number} cannot be the airflow beside the sound. "
+                f"{path}: channel {number} cannot be the airflow beside the sound. "
                 f"It has {audio.channels}, counted from 1."
             )
         return _Without(audio, number - 1)
 
     def _joined(self) -> Recording:
-        first, *others = files = [read_audio(path) for path in self.paths]
+        sounds = map(self._sound, self.paths)
+        first, *others = files = [
+            Recording(np.hstack([*x.blocks()]), x.sample_rate) for x in sounds
+        ]
         for path, other in zip(self.paths[1:], others, strict=True):
             apart = abs(other.duration_s - first.duration_s) > _SLACK_S
             if apart or other.sample_rate != first.sample_rate:

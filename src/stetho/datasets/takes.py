@@ -4,13 +4,15 @@ import pandas as pd
 
 from stetho.audio.take import Take
 
+PATHS, CONTENT = "Paths", "Content"
+"""For a row whose files are channels: all of them, and a hash of all. No manifest has capitals."""
+
 
 def takes_of(recordings: pd.DataFrame) -> list[Take]:
-    """A row whose files are channels lists them all in `channel_paths`."""
-    columns = recordings.reindex(columns=["path", "channel_paths", "flow", "flow_rate"])
+    columns = recordings.reindex(columns=["path", PATHS, "flow", "flow_rate"])
     return [
         Take(
-            paths if isinstance(paths, tuple) else (path,),
+            tuple(paths) if pd.api.types.is_list_like(paths) else (path,),
             flow if isinstance(flow, str) else "",
             0 if pd.isna(rate) else rate,
         )

@@ -55,10 +55,22 @@ def inner_folds(samples: pd.DataFrame, count: int) -> Ints:
 
 
 def set_aside(
-    groups: pd.Series, kinds: pd.DataFrame, shares: Mapping[str, float], seed: int
+    groups: pd.Series,
+    kinds: pd.DataFrame,
+    shares: Mapping[str, float],
+    seed: int,
+    *,
+    every_kind: bool = False,
 ) -> pd.Series:
-    """Deal `shares` of the groups out of training, but never the last of a kind."""
+    """Deal `shares` of the groups out of training, but never the last of a kind.
+
+    With `every_kind`, the validation part gets one of each kind that training has two of.
+    """
     parts = deal(groups, kinds, {**shares, TRAIN: 1 - sum(shares.values())}, seed)
+    for _, holds in kinds.items() if every_kind and shares.get(VALIDATION) else ():
+        spare = groups[holds & (parts == TRAIN)]
+        if spare.nunique() > 1 and not holds[parts == VALIDATION].any():
+            parts[groups == spare.iloc[-1]] = VALIDATION
     for _, holds in kinds.items():
         if holds.any() and not holds[parts == TRAIN].any():
             parts[groups == groups[holds].iloc[0]] = TRAIN

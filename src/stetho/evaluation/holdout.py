@@ -26,7 +26,13 @@ def hold_out(recordings: pd.DataFrame, kinds: pd.DataFrame, settings: Splitting)
             TEST: 0 if official[home == name].any() else settings.test,
             VALIDATION: 0 if (split[home == name] == VALIDATION).any() else settings.validation,
         }
-        parts[own.index] = set_aside(groups[own.index], kinds.loc[own.index], shares, settings.seed)
+        parts[own.index] = set_aside(
+            groups[own.index],
+            kinds.loc[own.index],
+            shares,
+            settings.seed,
+            every_kind=settings.every_class,
+        )
     if not (parts == TRAIN).any():
         raise InputError("No recording is left for training: all belong to test patients.")
     return parts

@@ -32,6 +32,8 @@ class Splitting(Settings):
     repeats: PositiveInt = 1
     validation: MinorShare = 0.1
     """The share of the training part that is set aside."""
+    every_class: bool = False
+    """Whether that part gets a patient of each class that can spare one, however small it is."""
     group: str = "patient"
     """A column whose groups stay together, as patients always do."""
     paper_unit: Literal["segment", "recording"] = "recording"
@@ -105,9 +107,8 @@ def make_folds(
             if protocol == "official" and given.any():
                 parts = given.map({True: VALIDATION, False: TRAIN})
             else:
-                parts = set_aside(
-                    groups[rest], kinds[rest], {VALIDATION: settings.validation}, seed
-                )
+                shares, every = {VALIDATION: settings.validation}, settings.every_class
+                parts = set_aside(groups[rest], kinds[rest], shares, seed, every_kind=every)
             train, validation = (parts.index[parts == p].to_numpy() for p in (TRAIN, VALIDATION))
             folds.append(Fold(name, repeat, train, validation, np.flatnonzero(test)))
     return folds

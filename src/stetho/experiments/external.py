@@ -21,8 +21,8 @@ from stetho.training.detector import predict as detector
 from stetho.training.detector.predict import analyzed, labelled_recordings
 from stetho.training.detector.score import score
 from stetho.training.exclusions import Exclusions, readable
-from stetho.training.heard import heard_by
-from stetho.training.train import library_versions, masked
+from stetho.training.heard import heard_by, namesakes
+from stetho.training.train import library_versions
 
 EXTERNAL = "external"
 
@@ -86,11 +86,7 @@ def run_model(
     parts = samples[["recording", "start_s", "end_s", "patient", "label"]].assign(
         seed0_fold_external="test"
     )
-    # Two cohorts may well both count their patients from 1, so a match proves nothing.
-    ids = {patient for data in predictor.description.data for patient in data.seen_patients}
-    alike = samples.patient[masked(samples.patient).isin(ids)].nunique()
-    doubt = f"{alike} patients have the id of a training patient. Remove any who are the same."
-    warnings = (*[doubt] * bool(alike), *results.warnings)
+    warnings = (*namesakes([folder], samples.patient), *results.warnings)
     results = results.model_copy(update={"detector": card, "warnings": warnings})
     return Run(results, table, parts, pd.DataFrame(), pd.DataFrame(), None)
 

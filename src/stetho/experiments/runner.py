@@ -21,7 +21,7 @@ from stetho.pipeline.schema import AnyRecipe
 from stetho.progress import progress
 from stetho.training.changes import Noise
 from stetho.training.exclusions import Exclusions
-from stetho.training.heard import met_by
+from stetho.training.heard import met_by, namesakes
 from stetho.training.method import Fit, Method, bind
 from stetho.training.train import library_versions
 
@@ -56,7 +56,7 @@ def run_recipe(
     method = bind(recipe, dataset, exclusions, jobs)
     samples = method.samples
     folds = make_folds(samples, setup.protocol, recipe.protocol, dataset.recordings)
-    folds = _without_heard(folds, method, exclusions)
+    folds = _without_heard(folds, samples, met_by(method.inherited, dataset.recordings), exclusions)
     check_classes(samples, folds, setup.protocol)
     for fold in folds:
         method.check(fold.validation)
@@ -81,7 +81,8 @@ def run_recipe(
         chosen={(each.seed, each.fold): each.fit.chosen for each in outcomes},
         noisy={noise: pd.concat(each.noisy[noise] for each in outcomes) for noise in noises},
     )
-    results = results.model_copy(update={"warnings": (*method.notes, *results.warnings)})
+    notes = *method.notes, *namesakes(method.inherited, predictions.patient)
+    results = results.model_copy(update={"warnings": (*notes, *results.warnings)})
     if len(explained := pd.concat(each.explained for each in outcomes)):
         measures = mean_estimates(explained.patient, explained.drop(columns="patient"))
         results = results.model_copy(update={"explanations": measures})
@@ -131,9 +132,11 @@ def _run_fold(
     )
 
 
-def _without_heard(folds: list[Fold], method: Method, exclusions: Exclusions) -> list[Fold]:
-    heard = met_by(method.inherited, method.samples)
-    tested = method.samples.loc[np.unique(np.concatenate([fold.test for fold in folds]))]
+def _without_heard(
+    folds: list[Fold], samples: pd.DataFrame, met: set[str], exclusions: Exclusions
+) -> list[Fold]:
+    heard = samples.patient.isin(met)
+    tested = samples.loc[np.unique(np.concatenate([fold.test for fold in folds]))]
     reason = "the separator or the starting model was trained on this patient"
     if exclusions.drop(tested, heard[tested.index], "segments", reason).empty:
         raise InputError(f"Nothing is left to test on: {reason.replace('this', 'every')}.")

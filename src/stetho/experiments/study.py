@@ -11,6 +11,8 @@ from stetho.datasets.dataset import Dataset
 from stetho.errors import InputError, UsageError
 from stetho.evaluation.protocols import check_protocol
 from stetho.evaluation.scores import ClassMetric, Metric
+from stetho.experiments.results import Setup
+from stetho.experiments.runner import recipe_setup
 from stetho.pipeline.recipe_files import bundled, checked, load_recipe, read_toml
 from stetho.pipeline.schema import AnyRecipe
 from stetho.settings import Settings
@@ -91,6 +93,14 @@ class Step:
     recipe: AnyRecipe
     data: tuple[str, ...]
     pretrain: tuple[AnyRecipe, tuple[str, ...]] | None
+
+    def setup(self, dataset: Dataset, profile: str) -> Setup:
+        names = {"name": self.name, "protocol": self.protocol, "profile": profile}
+        setup = recipe_setup(self.recipe, dataset, **names)
+        if self.pretrain:
+            first = {"recipe": self.pretrain[0].to_dict(), "data": list(self.pretrain[1])}
+            setup = setup.model_copy(update={"recipe": setup.recipe | {"pretrain": first}})
+        return setup
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,7 +74,7 @@ def summarise(
     )
     scores = score_levels(table)
     warnings = (
-        *_warnings(setup, baselines, exclusions, samples.device.isin(["simulated"]).any()),
+        *_warnings(setup, baselines, exclusions, "simulated" in set(samples.device)),
         *scores.warnings,
     )
     results = Results(

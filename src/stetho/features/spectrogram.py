@@ -46,7 +46,7 @@ def band_filters(sample_rate: int, size: int, scale: Scale, bands: int) -> Float
     if scale != "log-spectrum":
         return mel_filters(sample_rate, window=size, bands=bands, low_hz=0, high_hz=sample_rate / 2)
     band = np.minimum(np.arange(size // 2 + 1) * bands // (size // 2), bands - 1)
-    return (band[:, None] == np.arange(bands)).astype(np.float32)
+    return np.eye(bands, dtype=np.float32)[band]
 
 
 def adaptive_spectrogram(

@@ -30,9 +30,9 @@ class Front:
 
         `blocks` have the shape (channels, samples).
         """
-        prepared = self._prepared(blocks, sample_rate)
-        first = next(prepared)
-        sound, rate = Reader(chain([first], prepared), first.shape[:1]), self.prepare.sample_rate
+        first = next(blocks := iter(blocks))
+        prepared = self._prepared(chain([first], blocks), sample_rate)
+        sound, rate = Reader(prepared, first.shape[:1]), self.prepare.sample_rate
         for at in range(0, len(spans), _SAMPLES_AT_ONCE):
             own, start = spans[at : at + _SAMPLES_AT_ONCE], spans[at:].min()
             samples = sound.read(start, own.max())

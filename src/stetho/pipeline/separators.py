@@ -64,7 +64,7 @@ class Separator(ABC):
         )
         pieces = resampled(found, rate, sample_rate)
         first = list(islice(pieces, 1))
-        rest, done = Reader(chain(first, pieces), waiting[0].shape[:1]), 0
+        rest, done = Reader(chain(first, pieces), waiting[0].shape[:1] if waiting else ()), 0
         while waiting:
             block = waiting.popleft()
             # One sample more, so that the next block is drawn if there is one.

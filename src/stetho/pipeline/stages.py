@@ -27,6 +27,11 @@ def _rising(band_hz: tuple[float, float]) -> tuple[float, float]:
 Band = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_rising)]
 
 
+def check_band(band_hz: Band | None, sample_rate: int) -> None:
+    if band_hz and 2 * band_hz[1] >= sample_rate:
+        raise ValueError("band_hz must end under half the sample rate")
+
+
 class Resample(Settings):
     sample_rate: Annotated[int, Field(ge=1000, le=48_000)]
 
@@ -41,8 +46,7 @@ class Conditioning(Resample):
 
     @model_validator(mode="after")
     def _band_exists(self) -> Self:
-        if self.band_hz and 2 * self.band_hz[1] >= self.sample_rate:
-            raise ValueError("band_hz must end under half the sample rate")
+        check_band(self.band_hz, self.sample_rate)
         return self
 
 

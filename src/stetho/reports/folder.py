@@ -16,6 +16,7 @@ from stetho.analysis.explain import Evidence
 from stetho.analysis.result import Analysis
 from stetho.audio.labels import format_labels
 from stetho.audio.recording import Audio
+from stetho.cache import hash_file
 from stetho.errors import UsageError
 from stetho.reports.spreadsheet import write_csv
 from stetho.reports.summary import Entry
@@ -157,12 +158,6 @@ def _stamp_of(page: Path) -> str:
     with suppress(OSError), page.open("rb") as file:
         if match := re.search(rb'"stetho-source" content="([\w ]+)"', file.read(512)):
             return match[1].decode()
-    return ""
-
-
-def hash_file(path: str) -> str:
-    with suppress(OSError), Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
     return ""
 
 

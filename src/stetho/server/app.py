@@ -15,6 +15,7 @@ from fastapi.staticfiles import StaticFiles
 from stetho import __version__
 from stetho.api.analysis import Result
 from stetho.audio.labels import format_labels
+from stetho.errors import UsageError
 from stetho.jobs import cores
 from stetho.pipeline.predictor import FramePredictor, load_predictor
 from stetho.reports import wording
@@ -42,6 +43,8 @@ def create_app(
 ) -> FastAPI:
     """It answers to loopback addresses, and to `names`."""
     predictor = load_predictor(model)
+    if predictor.description.needs.flow:
+        raise UsageError(f"{model}: this model needs airflow, which an upload cannot give.")
     # The usual documentation pages would load their scripts from another site.
     app = FastAPI(
         title="stetho",

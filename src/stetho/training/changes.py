@@ -11,8 +11,10 @@ from stetho.arrays import Floats
 from stetho.audio.recording import Audio, Recording
 from stetho.audio.search import AUDIO_SUFFIXES, find_files
 from stetho.audio.take import Take
+from stetho.cache import fingerprint, hash_file
 from stetho.datasets.simulator import sounds
 from stetho.errors import UsageError
+from stetho.signal.blocks import resampled
 
 _WINDOW_S = 0.128
 
@@ -46,6 +48,8 @@ class Noise:
     kind: str = "white"
     """`white`, simulated `heart` sounds, or a name for the `files` to draw from."""
     files: tuple[str, ...] = ()
+    content: str = ""
+    """A hash of those files, since features are cached under all of these values."""
 
     @classmethod
     def named(cls, kind: str, snr_db: float) -> "Noise":
@@ -55,7 +59,8 @@ class Noise:
         files = [path] if path.is_file() else find_files(path, AUDIO_SUFFIXES) * path.is_dir()
         if not files:
             raise UsageError(f"robustness.noises: {kind} is not white, heart, or recordings.")
-        return cls(snr_db, path.name, tuple(str(file.absolute()) for file in files))
+        content = fingerprint(*map(hash_file, files))
+        return cls(snr_db, path.name, tuple(str(file.absolute()) for file in files), content)
 
     def __call__(self, samples: Floats, rate: int, rng: Generator) -> Floats:
         length = samples.shape[1]
@@ -73,13 +78,15 @@ class Noise:
 Change = Stretch | Pitch | Noise
 
 
-def changed(audio: Audio, change: Change | None, digest: str) -> Audio:
+def changed(audio: Audio, change: Change | None, digest: str, model_rate: int) -> Audio:
     """A recording always gets the same random draw, whatever the signal-to-noise ratio."""
     if change is None:
         return audio
-    rng = np.random.default_rng(int(digest, 16))
-    samples = change(np.hstack(list(audio.blocks())), audio.sample_rate, rng)
-    return Recording(samples.astype(np.float32, copy=False), audio.sample_rate)
+    # Noise above what the model hears would count towards the ratio, and then be filtered away.
+    rate = min(audio.sample_rate, model_rate)
+    samples = np.hstack(list(resampled(audio.blocks(), audio.sample_rate, rate)))
+    samples = change(samples, rate, np.random.default_rng(int(digest, 16)))
+    return Recording(samples.astype(np.float32, copy=False), rate)
 
 
 def _framed(samples: Floats, rate: int) -> tuple[Floats, int]:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from stetho.cache import fingerprint
+from stetho.datasets.dataset import plain_ids
 from stetho.pipeline.saved import read_model, read_training_audio
 
 
@@ -19,9 +21,21 @@ def heard_by(folder: Path, recordings: pd.DataFrame) -> tuple[pd.Series, pd.Seri
     return audio, patient.astype(bool)
 
 
-def met_by(folders: Iterable[Path], recordings: pd.DataFrame) -> pd.Series:
-    """Whether any of the models saw each row's patient."""
-    met = pd.Series(False, recordings.index)
-    for folder in folders:
-        met |= heard_by(folder, recordings)[1]
-    return met
+def met_by(folders: Iterable[Path], recordings: pd.DataFrame) -> set[str]:
+    """The patients whom any of the models saw."""
+    return {
+        name for folder in folders for name in recordings.patient[heard_by(folder, recordings)[1]]
+    }
+
+
+def namesakes(folders: Iterable[Path], patients: pd.Series) -> list[str]:
+    """A warning, if any has a training patient's id. Two cohorts may well both count from 1."""
+    ids = {name for f in folders for data in read_model(f)[0].data for name in data.seen_patients}
+    alike = patients[masked(patients).isin(ids)].nunique()
+    doubt = f"{alike} patients have the id of a training patient. Remove any who are the same."
+    return [doubt] * bool(alike)
+
+
+def masked(patients: pd.Series) -> pd.Series:
+    """Hashes of ids, which may be names or hospital numbers."""
+    return plain_ids(patients).map(lambda patient: fingerprint(patient)[:10])

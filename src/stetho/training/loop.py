@@ -1,9 +1,12 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from multiprocessing import current_process
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,18 @@ from stetho.progress import progress
 from stetho.storage import staged
 from stetho.training.hardware import Hardware
 from stetho.training.schedule import Schedule
+
+LOOP_CODE = ("training/loop.py", "training/schedule.py")
+
+_one_at_a_time = threading.Lock()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """A process has one PyTorch generator, and a cluster's worker may have many threads."""
+    with _one_at_a_time:
+        torch.manual_seed(seed)
+        yield
 
 
 @dataclass(frozen=True)
@@ -45,8 +60,8 @@ def train_network(
 
     After each epoch the state is saved to `checkpoint`, and a later call goes on from there.
     """
-    # A third of the cores make batches, and the rest train on them.
-    workers = -(-(threads - 1) // 3) if lesson.loaded_aside else 0
+    # A third of the cores make batches, and the rest train on them. A daemon can start none.
+    workers = -(-(threads - 1) // 3) if lesson.loaded_aside and not current_process().daemon else 0
     torch.set_num_threads(threads - workers)
     hardware = Hardware.find()
     hardware.place(network).train()

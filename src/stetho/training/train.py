@@ -6,8 +6,7 @@ from importlib.metadata import PackageNotFoundError, version
 import numpy as np
 import pandas as pd
 
-from stetho.cache import fingerprint
-from stetho.datasets.dataset import Dataset, plain_ids
+from stetho.datasets.dataset import Dataset
 from stetho.errors import InputError
 from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION
 from stetho.evaluation.holdout import hold_out
@@ -17,7 +16,7 @@ from stetho.pipeline.schema import AnyRecipe
 from stetho.pipeline.schema.classifier import ClassifierRecipe
 from stetho.pipeline.schema.separator import SeparatorRecipe
 from stetho.training.exclusions import Exclusions
-from stetho.training.heard import met_by
+from stetho.training.heard import masked, met_by, namesakes
 from stetho.training.method import Trainable, bind
 from stetho.training.separator.method import SeparatorMethod
 from stetho.training.separator.sources import as_sources
@@ -57,7 +56,7 @@ def train_model(
     method.check(validation)
     fit = method.fit(train, validation, repeat=0, threads=cores(jobs))
     learned = parts.isin([TRAIN, VALIDATION])
-    unseen = ~met_by(method.inherited, samples)
+    unseen = ~samples.patient.isin(met_by(method.inherited, dataset.recordings))
     scored = learned | (parts.str.startswith(TEST) & unseen & recipe.protocol.score_test)
     seen = samples[learned]
     audio = set(seen.digest).union(*map(read_training_audio, method.inherited))
@@ -67,18 +66,13 @@ def train_model(
         "profile": profile,
         "libraries": library_versions(),
         "data": _data_use(dataset, given, samples.loc[train], seen),
-        "note": note,
+        "note": " ".join([note, *namesakes(method.inherited, samples.patient[unseen])]).strip(),
         "results": method.held_out(fit, parts[scored]),
     }
     description = fit.predictor.description.model_copy(update=record)
     enhance = recipe.prepare.enhance if isinstance(recipe, ClassifierRecipe) else ""
     separator = model_folder(enhance) if enhance else None
     return SavedModel(description, fit.predictor.network, fit.weights, sorted(audio), separator)
-
-
-def masked(patients: pd.Series) -> pd.Series:
-    """Hashes of ids, which may be names or hospital numbers."""
-    return plain_ids(patients).map(lambda patient: fingerprint(patient)[:10])
 
 
 def library_versions() -> dict[str, str]:

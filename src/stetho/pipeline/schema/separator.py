@@ -1,11 +1,11 @@
 """The recipe of a separator of lung sound from heart sound or other interference."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from stetho.pipeline.schema.recipe import Recipe, Training
-from stetho.pipeline.stages import Band, Resample, Spectrum
+from stetho.pipeline.stages import Band, Resample, Spectrum, check_band
 from stetho.settings import Settings, Share
 
 
@@ -40,3 +40,8 @@ class SeparatorRecipe(Recipe):
     features: Spectrum
     model: Annotated[Dictionaries | MaskModel, Field(discriminator="kind")]
     training: Training = Training()
+
+    @model_validator(mode="after")
+    def _band_exists(self) -> Self:
+        check_band(self.task.band_hz, self.prepare.sample_rate)
+        return self

@@ -5,7 +5,7 @@ import pandas as pd
 from stetho.audio.take import flow_channel
 from stetho.cache import fingerprint
 from stetho.datasets.tables import to_header, to_label
-from stetho.datasets.takes import takes_of
+from stetho.datasets.takes import CONTENT, PATHS, takes_of
 from stetho.errors import InputError
 from stetho.pipeline.tasks import Task
 from stetho.training.exclusions import Exclusions
@@ -70,7 +70,7 @@ def _joined(
             "differ in duration. They are not synchronised, and cannot be channels."
         )
     found = moments.agg(
-        channel_paths=("path", tuple),
+        paths=("path", list),
         channel_count=("channel_count", "sum"),
         content=("digest", lambda digests: fingerprint(*digests)[:16]),
         site=("site", lambda names: " + ".join(names.dropna())),
@@ -80,6 +80,7 @@ def _joined(
             f"The sites are mixed: {found.site.iloc[0]}, but also "
             f"{found.site.unique()[1]}. Choose common ones with task.sites."
         )
+    found = found.rename(columns={"paths": PATHS, "content": CONTENT})
     first = moments.head(1).sort_index()
     return first.assign(**{str(name): first.moment.map(own) for name, own in found.items()})
 

@@ -8,7 +8,7 @@ from sklearn.covariance import LedoitWolf
 from stetho.arrays import Floats, Ints
 from stetho.datasets.tables import to_label
 from stetho.errors import UsageError
-from stetho.evaluation.pooling import pool
+from stetho.evaluation.pooling import COUNTING, pool
 from stetho.evaluation.scores import REFERENCE_CLASSES
 from stetho.evaluation.thresholds import (
     fit_temperature,
@@ -46,10 +46,14 @@ def fit_decision(
         temperature, bias = fit_temperature(truth, scores, weights)
         decision = decision.model_copy(update={"temperature": temperature, "bias": tuple(bias)})
 
-    # The model answers for recordings, so the rest is fitted on those.
+    # Thresholds meet the pooled probabilities of a recording, or each segment that votes.
     units = validation.groupby(["recording", "label"], sort=False).ngroup().to_numpy()
+    counted = settings.pooling in COUNTING
+    units = np.arange(len(units)) if counted else units
     _, first = np.unique(units, return_index=True)
-    chances = pool(decision.calibrated(scores), units, "mean", decided=truth)
+    chances = pool(
+        decision.calibrated(scores), units, "mean" if counted else settings.pooling, decided=truth
+    )
     truth, weights = truth[first], np.bincount(units, weights).astype(float)
     found = {"thresholds": _thresholds(settings, truth, chances, weights, classes)}
     if settings.pooling == "attention":

@@ -12,19 +12,19 @@ from stetho.arrays import Floats
 from stetho.audio.take import Take, flow_channel
 from stetho.cache import Arrays, cache_path, cached
 from stetho.datasets.flow import read_flow
-from stetho.datasets.takes import takes_of
+from stetho.datasets.takes import CONTENT, takes_of
 from stetho.errors import InputError
 from stetho.jobs import run_jobs
 from stetho.pipeline.predictor import bundled_detector
 from stetho.pipeline.tasks import Cycles
 from stetho.progress import progress
 
-_CODE = ("analysis/*.py", "signal/*.py")
+_CODE = ("analysis/*.py", "signal/*.py", "pipeline/predictor.py")
 
 
 def identities(recordings: pd.DataFrame) -> list[tuple[str, float, str]]:
     """What names each row's sound. A digest alone is blind to the sample rate."""
-    content = recordings.get("content", recordings.digest)
+    content = recordings.get(CONTENT, recordings.digest)
     flows = [take.flow * (flow_channel(take.flow) is not None) for take in takes_of(recordings)]
     return list(zip(content, recordings.duration_s, flows, strict=True))
 

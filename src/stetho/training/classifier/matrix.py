@@ -52,7 +52,8 @@ def feature_key(samples: pd.DataFrame, front: Front) -> str:
 
 
 def _design(front: Front) -> str:
-    separator = front.separator and front.separator.description.sha256
+    running = {"sha256", "prepare", "segment", "features"}
+    separator = front.separator and front.separator.description.model_dump(include=running)
     return fingerprint(front.prepare.sample_rate, front.prepare.band_hz, separator, front.stages)
 
 
@@ -67,7 +68,7 @@ def _features(
         spans = moved[..., :1] + lengths * [0, 1] if np.ptp(lengths) == 0 else moved
 
     def compute(own: Front) -> Arrays:
-        audio = changed(take.open(), change, sound[0])
+        audio = changed(take.open(), change, sound[0], front.prepare.sample_rate)
         mix = choose_mix(audio, None, take.paths[0]) if mixed else None
         return {"x": np.concatenate(list(segment_features(audio, mix, own, spans)))}
 

@@ -107,9 +107,9 @@ class ClassifierMethod:
                 "This recipe makes choices on validation patients, and there are none. "
                 "Add data, or raise protocol.validation."
             )
-        if len(present) < 2 and recipe.decide.threshold in ("sensitivity", "specificity"):
+        if len(present) < 2 and fitted:
             raise InputError(
-                f"A threshold needs both classes among the validation patients, who are all "
+                f"Calibration needs two classes among the validation patients, who are all "
                 f"{present.pop()!r}. Add data, or raise protocol.validation."
             )
 

@@ -34,7 +34,7 @@ from stetho.training.detector.score import score
 from stetho.training.detector.targets import recording_marks
 from stetho.training.exclusions import Exclusions, readable
 from stetho.training.export import to_onnx, to_safetensors
-from stetho.training.loop import Lesson, train_network
+from stetho.training.loop import LOOP_CODE, Lesson, seeded, train_network
 from stetho.training.method import Fit
 
 _CODE = (
@@ -43,7 +43,7 @@ _CODE = (
         for name in ("augment", "crops", "loss", "network", "targets")
     ),
     *(
-        "training/loop.py",
+        *LOOP_CODE,
         "datasets/simulator/*.py",
         "pipeline/stages.py",
         "features/mel.py",
@@ -85,9 +85,14 @@ class DetectorMethod:
         self, train: Ints, validation: Ints, *, repeat: int, threads: int
     ) -> Fit[FramePredictor]:
         recipe = self._recipe.model_copy(update={"seed": self._recipe.seed + repeat})
+        with seeded(recipe.seed):
+            return self._fit(recipe, train, validation, threads)
+
+    def _fit(
+        self, recipe: DetectorRecipe, train: Ints, validation: Ints, threads: int
+    ) -> Fit[FramePredictor]:
         training = self.samples.loc[train].drop_duplicates("digest")
         checking = self.samples.loc[validation]
-        torch.manual_seed(recipe.seed)
         network = Detector(recipe.model, recipe.features)
         crops = self._crops(training, recipe, network)
         plain = self._crops(checking, recipe.model_copy(update={"augment": Augment()}), network)

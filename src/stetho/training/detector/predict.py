@@ -46,7 +46,8 @@ def analyzed(
 
     def analyze(item: tuple[Take, str]) -> Analysis:
         take, digest = item
-        return analyze_audio(changed(take.open(), noise, digest), predictor, file=take.paths[0])
+        audio = changed(take.open(), noise, digest, predictor.description.prepare.sample_rate)
+        return analyze_audio(audio, predictor, file=take.paths[0])
 
     work = list(zip(takes_of(recordings), recordings.digest, strict=True))
     results = run_jobs(analyze, work, jobs=jobs)

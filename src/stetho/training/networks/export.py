@@ -1,6 +1,7 @@
 """A classifier as one ONNX graph that also explains itself, so that no user needs PyTorch."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 import onnx
@@ -52,10 +53,11 @@ class _Explained(nn.Module):
             self.outputs += ["grad_cam", *["attention"] * network.top.pooling.attends]
             sequence = network.encode(torch.zeros(1, *network.centre.shape)).detach()
             # Traced, the gradient is plain operations, which the exporter knows.
+            table: Any = core_aten_decompositions()
             with warnings.catch_warnings(action="ignore"):
                 self.slopes = make_fx(
                     lambda weights, own: self._slopes(weights, own),
-                    core_aten_decompositions().materialize(),
+                    table,
                 )(_weights(network.top), sequence)
 
     def _slopes(self, weights: dict[str, Tensor], sequence: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """Fitting a network to pictures."""
 
 import inspect
-import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -21,16 +20,14 @@ from stetho.pipeline.schema.classifier import ClassifierRecipe
 from stetho.pipeline.schema.networks import AnyNetwork, ImageNetwork, Imported
 from stetho.training.classifier.examples import Examples, Learned
 from stetho.training.export import to_safetensors
-from stetho.training.loop import Lesson, train_network
+from stetho.training.loop import LOOP_CODE, Lesson, seeded, train_network
 from stetho.training.networks.batches import Batches, class_loss, labelled
 from stetho.training.networks.build import build_network
 from stetho.training.networks.export import export_classifier
 from stetho.training.networks.lasso import lasso_mask
 
-_CODE = ("training/networks/*.py", "training/loop.py", "training/schedule.py")
+_CODE = ("training/networks/*.py", *LOOP_CODE)
 _CHECKED_AT_ONCE = 64
-_one_at_a_time = threading.Lock()
-"""PyTorch has one random generator in a process, and a cluster's worker may have many threads."""
 
 
 def learn_network(
@@ -39,7 +36,7 @@ def learn_network(
     learning = recipe.model_dump(include={"augment", "select", "model", "balance", "training"})
     key = torch.__version__, examples.key, learning, seed, _origin(settings)
     checkpoint = cache_path("checkpoints", _CODE, *key)
-    with _one_at_a_time, threadpool_limits(threads):
+    with seeded(seed), threadpool_limits(threads):
         work = partial(_fit, recipe, settings, examples, seed, threads, checkpoint)
         found = cached(cache_path("networks", _CODE, *key), work)
     checkpoint.unlink(missing_ok=True)
@@ -61,7 +58,6 @@ def _fit(
 ) -> Arrays:
     found: Arrays = {}
     pictures, labels = examples.features[examples.train], examples.labels[examples.train]
-    torch.manual_seed(seed)
     network = build_network(settings, pictures.shape[1:], examples.classes)
     if not (isinstance(settings, ImageNetwork) and settings.colours):
         centre, gain = scaling(pictures, by_cell=isinstance(recipe.features[0], Autoregression))

@@ -32,6 +32,7 @@ from stetho.training.separator.sources import INTERFERENCE, LUNG
 
 _CODE = (
     *("training/separator/mixtures.py", "training/separator/network.py", "training/loop.py"),
+    "training/schedule.py",
     *("datasets/simulator/*.py", "signal/*.py"),
 )
 _VALIDATION_BATCHES = 12

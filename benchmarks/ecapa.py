@@ -1,0 +1,92 @@
+"""The Lasso mask beside its network's training and LassoCV, and the cost of explaining.
+
+Usage: ecapa.py ICBHI
+"""
+
+import resource
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+from analyze import ANALYZE
+from sklearn.linear_model import LassoCV
+from sklearn.model_selection import PredefinedSplit
+from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
+from timing import best_of, print_table, run
+
+import stetho
+from stetho.api.research import surveyed
+from stetho.evaluation.protocols import make_folds
+from stetho.pipeline.recipe_files import load_recipe
+from stetho.training.exclusions import Exclusions
+from stetho.training.method import bind
+from stetho.training.networks import learn
+from stetho.training.networks.lasso import lasso_mask
+
+
+def fold_of(dataset, **options):
+    recipe = load_recipe("ecapa-copd", **options)
+    method = bind(recipe, dataset, Exclusions(), None)
+    fold = make_folds(method.samples, "patient", recipe.protocol)[0]
+    examples = method._examples(fold.train, fold.validation)
+    given = examples.features[fold.train], examples.labels[fold.train], examples.inner_folds
+    return recipe, examples, given
+
+
+def lasso(dataset, work):
+    rows = []
+    recipe, examples, (pictures, labels, folds) = fold_of(dataset)
+    train, times = learn.train_network, []
+
+    def timed(*arguments):
+        began = time.perf_counter()
+        curve = train(*arguments)
+        times.append(time.perf_counter() - began)
+        return curve
+
+    learn.train_network = timed
+    for name in "warm", "timed":
+        learn._fit(recipe, recipe.model, examples, 0, 1, work / name)
+    learn.train_network = train
+    rows.append(["`standard`: training the network", f"{times[-1]:.1f} s"])
+    seconds = best_of(lambda: lasso_mask(pictures, labels, folds, recipe.select), 2)
+    rows.append([f"`standard`: the mask, {len(labels)} pictures", f"{seconds:.1f} s"])
+    with warnings.catch_warnings(action="ignore"):
+        peer = LassoCV(eps=0.02, alphas=10, tol=1e-3, cv=PredefinedSplit(folds))
+        seconds = best_of(lambda: peer.fit(scale(pictures.reshape(len(labels), -1)), labels), 1)
+    rows.append(["the same with scikit-learn's LassoCV, ten penalties", f"{seconds:.1f} s"])
+    recipe, _, given = fold_of(dataset, profile="full")
+    seconds = best_of(lambda: lasso_mask(*given, recipe.select), 1)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    rows.append(
+        [f"`full`: the mask, {len(given[1])} pictures", f"{seconds:.0f} s, in {peak:.1f} GB"]
+    )
+    print_table(["one fold, one core", "time"], rows)
+
+
+def explaining(dataset, work):
+    stetho.train("ecapa-copd", data=dataset, out=work / "model")
+    file = next(
+        p for p in dataset.recordings.path if stetho.analyze(p, model=work / "model").explain()
+    )
+    times = [
+        min(
+            run([*ANALYZE, file, "--out", work / f"{name}{n}", "--model", name])[0]
+            for n in range(5)
+        )
+        for name in ("detector", str(work / "model"))
+    ]
+    cells = [f"{s:.2f} s" for s in times]
+    header = ["`analyze` with its report", "with `--model` and its explanation", "ratio"]
+    print_table(header, [[*cells, f"{times[1] / times[0]:.1f}"]])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        icbhi = surveyed(sys.argv[1], None)
+        with threadpool_limits(1):
+            lasso(icbhi, Path(folder))
+        explaining(icbhi, Path(folder))

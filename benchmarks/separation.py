@@ -1,0 +1,89 @@
+"""NMF beside scikit-learn's, the memory of an hour, and with DATA, lungs from other stethoscopes.
+
+Usage: separation.py [DATA]
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from analyze import simulated
+from scipy import signal
+from sklearn.decomposition import non_negative_factorization
+from threadpoolctl import threadpool_limits
+from timing import best_of, print_table, run
+
+import stetho
+from stetho.datasets.survey import survey
+from stetho.pipeline.saved import model_folder, read_training_audio
+from stetho.pipeline.separators import BUNDLED, load_separator
+from stetho.training.separator.score import score_separator
+from stetho.training.separator.sources import as_sources
+
+STETHO = Path(sys.executable).with_name("stetho")
+
+
+def by_snippet(samples, separator):
+    """The paper's way, in float32 and on the same bins: each 5 s snippet, at 50% overlap."""
+    dictionary, band = separator.dictionary, slice(*separator.description.segment.bins)
+    options = {"solver": "mu", "beta_loss": "kullback-leibler", "max_iter": 60, "tol": 0}
+    for start in range(0, len(samples) - 19_999, 10_000):
+        spectra = signal.stft(samples[start : start + 20_000], nperseg=512)[2].T
+        magnitudes = np.ascontiguousarray(np.abs(spectra[:, band]))
+        found, *_ = non_negative_factorization(
+            magnitudes, None, dictionary, update_H=False, **options
+        )
+        spectra[:, band] *= found[:, :20] @ dictionary[:20] / (found @ dictionary + 1e-12)
+        signal.istft(spectra.T, nperseg=512)
+
+
+def speed():
+    rows = []
+    for seconds in 20, 300:
+        samples = stetho.simulate(duration_s=seconds, sample_rate=4000, seed=5).recording.samples[0]
+        with threadpool_limits(1):
+            times = [best_of(lambda x=samples: by_snippet(x, load_separator("nmf")), 5)]
+            times += [
+                best_of(
+                    lambda x=samples, m=m: stetho.separate(x, sample_rate=4000, method=m).lung, 7
+                )
+                for m in ("nmf", "mask")
+            ]
+        cells = [f"{1000 * s:.1f} ms" for s in times]
+        rows.append([f"{seconds} s", *cells[:2], f"{times[0] / times[1]:.1f}", cells[2]])
+    print_table(["recording", "scikit-learn", "`nmf`", "speed-up", "`mask`"], rows)
+
+
+def an_hour(work):
+    file, rows = simulated(work / "hour.wav", 44_100, times=240), []
+    for method in BUNDLED:
+        seconds, megabytes = run(
+            [STETHO, "separate", file, "--out", work, "--method", method, "--replace"]
+        )
+        rows.append([f"`{method}`", f"{seconds:.1f} s", f"{megabytes:.0f} MB"])
+    print_table(["`separate`, an hour at 44.1 kHz", "time", "memory"], rows)
+
+
+def other_stethoscopes(data):
+    def sources(name):
+        return as_sources(survey(stetho.load_dataset(data / name)), 0.15, None).recordings
+
+    hearts = sources("hls-cmds").drop_duplicates("digest").query("label == 'interference'")
+    hearts = hearts[~hearts.digest.isin(read_training_audio(model_folder("mask")))]
+    rows = []
+    for name in "icbhi-unfiltered", "kauh":
+        lungs = sources(name).assign(part="all")
+        for method in BUNDLED:
+            found = score_separator(load_separator(method), lungs, hearts, (50, 1800))
+            scores = (f"{found.metrics[key]:.1f}" for key in ("si_sdr", "alone_si_sdr"))
+            rows.append([f"{name}, {found.patients} patients", f"`{method}`", *scores])
+    print_table(["lung sound from", "method", "mixed, dB", "alone, dB"], rows)
+
+
+if __name__ == "__main__":
+    speed()
+    with tempfile.TemporaryDirectory() as folder:
+        an_hour(Path(folder))
+    for data in sys.argv[1:]:
+        other_stethoscopes(Path(data))
