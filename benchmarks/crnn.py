@@ -105,7 +105,7 @@ def main():
     recipe = load_recipe("nmf-crnn", profile=given.profile, overrides=changes)
     method = bind(recipe, surveyed(given.data, None), Exclusions(), None)
     fold = make_folds(method.samples, "paper", recipe.protocol)[0]
-    examples = method._examples(fold.train, fold.validation)
+    examples = method.examples(fold.train, fold.validation)
     painted = matplotlib.colormaps["jet"](examples.features[:, 0, 0])[..., :3]
     images = torch.from_numpy(painted).float().permute(0, 3, 2, 1).contiguous()
 

@@ -31,7 +31,7 @@ def fold_of(dataset, **options):
     recipe = load_recipe("ecapa-copd", **options)
     method = bind(recipe, dataset, Exclusions(), None)
     fold = make_folds(method.samples, "patient", recipe.protocol)[0]
-    examples = method._examples(fold.train, fold.validation)
+    examples = method.examples(fold.train, fold.validation)
     given = examples.features[fold.train], examples.labels[fold.train], examples.inner_folds
     return recipe, examples, given
 

@@ -110,6 +110,10 @@ def test_airflow_can_be_a_channel_or_a_slow_audio_file_of_either_sign(
         ({"time": np.arange(120_000) / 8}, "name their column time_ms"),
         ({"time": np.arange(120_000) % 4000}, "row 102: the times must rise"),
         ({}, "rate is unknown"),
+        (
+            {"time": np.arange(120_000) / 9000 + (np.arange(120_000) >= 4000)},
+            "row 102: the times jump",
+        ),
     ],
 )
 def test_airflow_that_does_not_fit_is_refused_with_the_cause(truth, tmp_path, columns, message):
@@ -118,8 +122,29 @@ def test_airflow_that_does_not_fit_is_refused_with_the_cause(truth, tmp_path, co
         stetho.analyze(truth.recording, flow=tmp_path / "flow.csv")
 
 
-def test_a_corrected_airflow_channel_is_not_answered_from_the_earlier_run(truth, tmp_path, encode):
+def test_sound_is_not_taken_for_airflow(truth, tmp_path, encode):
     path = encode(tmp_path / "a.wav", np.vstack([truth.recording.samples, truth.flow / 2]))
-    for flow, present in ("1", False), ("2", True):
-        (found,) = stetho.analyze_many(path, out=tmp_path / "out", flow=flow)
-        assert bool(found.findings["wheeze"].present) == present
+    wrong, right = (
+        next(iter(stetho.analyze_many(path, out=tmp_path / "out", flow=flow))) for flow in "12"
+    )
+    assert wrong.cause == "channel 1: this changes too fast to be airflow. Is it sound?"
+    assert right.findings["wheeze"].present
+
+
+def test_unsigned_airflow_is_refused_and_flat_airflow_is_not_used(truth):
+    with pytest.raises(stetho.InputError, match="never changes sign"):
+        stetho.analyze(truth.recording, flow=stetho.Flow(np.abs(truth.flow), 8000))
+    result = stetho.analyze(truth.recording, flow=stetho.Flow(0 * truth.flow, 8000))
+    assert result.respiratory_rate_bpm == pytest.approx(20, abs=1.5)
+    assert "no whole breath" in result.quality.notes[0]
+
+
+def test_a_row_of_units_and_a_typeset_minus_are_read(truth, measured, tmp_path):
+    lines = [
+        "Flow rate (L/min)",
+        "L/min",
+        *(f"{x:.4f}".replace("-", "\u2212") for x in truth.flow[::40]),
+    ]
+    (tmp_path / "flow.csv").write_text("\n".join(lines), encoding="utf-8")
+    result = stetho.analyze(truth.recording, flow=tmp_path / "flow.csv", flow_rate=200)
+    assert result.phases.cycles == pytest.approx(measured.phases.cycles, abs=0.02)

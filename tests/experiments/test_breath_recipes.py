@@ -38,6 +38,9 @@ def test_a_saved_model_says_what_it_needs(airflow_cohort, tmp_path):
     assert np.mean([own.prediction.label for own in found] == table.label) > 0.8
     with pytest.raises(stetho.InputError, match="needs airflow"):
         stetho.analyze(table.path[0], model=tmp_path / "m")
+    *sites, flow = stetho.read_audio(table.path[0]).samples
+    options = {"sample_rate": 9600, "model": tmp_path / "m", "flow": stetho.Flow(flow, 9600)}
+    assert stetho.analyze([*sites[:2], 0 * flow], **options).prediction.doubt == "dead channel"
     mono = stetho.simulate()
     with pytest.raises(stetho.InputError, match="needs 3 channels, and this has 1"):
         stetho.analyze(mono.recording, model=tmp_path / "m", flow=stetho.Flow(mono.flow, 8000))

@@ -1,5 +1,6 @@
 import pytest
 
+import stetho
 from stetho import UsageError
 from stetho.pipeline.recipe_files import load_recipe, parse_override
 
@@ -52,3 +53,18 @@ def test_the_full_profile_has_the_papers_values():
     model = load_recipe("gwop-xgboost", profile="full").model
     assert (model.n_estimators, model.max_depth, model.learning_rate) == (500, 8, 0.03)
     assert (model.subsample, model.colsample_bytree, model.block_columns) == (0.7, 0.7, 0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"task.channels": 2}, r": task\.channels: Input should be"),
+        ({"task.cycles.channels": "all"}, r"there is no key task\.cycles\. "),
+        ({"model.components": 4}, r": model\.components: Input should be a list"),
+        ({"features.order": 0}, r": features\.order: "),
+        ({"task.piece": 0}, "var-gmm: var features of cycles need task.piece"),
+    ],
+)
+def test_a_mistake_is_named_by_the_key_that_users_type(changes, message):
+    with pytest.raises(stetho.UsageError, match=message):
+        load_recipe("var-gmm", overrides=changes)

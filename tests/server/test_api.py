@@ -61,7 +61,9 @@ def test_what_is_not_audio_is_refused_with_the_cause_and_no_server_path(
         answer = client.post("/api/analyze", files={"file": (name, content)})
         assert (answer.status_code, cause in answer.json()["detail"]) == (422, True)
         assert str(scratch) not in answer.text
-    assert client.post("/api/analyze").status_code == 422
+    for files in [], [("audio", b"a")], [("file", secret.read_bytes())] * 2:
+        answer = client.post("/api/analyze", files=files)
+        assert (answer.status_code, answer.json()["detail"][:18]) == (422, "Send one recording")
 
 
 def test_too_long_a_recording_gets_413_however_small_its_file(client, tmp_path, encode):

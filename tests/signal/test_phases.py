@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from stetho.datasets.simulator.cohort import Cohort, visits
+from stetho.signal.filters import moving_average
 from stetho.signal.phases import cycles_from_flow
 
 
@@ -29,3 +32,9 @@ def test_square_breaths_are_cut_by_volume_in_any_unit_and_rate(unit, rate):
 @pytest.mark.parametrize("flow", [np.zeros(2000), np.ones(2000), np.zeros(1), np.arange(500.0)])
 def test_flow_without_a_breath_has_no_cycle(flow):
     assert cycles_from_flow(flow, 100).shape == (0, 8)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 200))
+def test_any_values_give_borders_in_order(seed, width):
+    flow = moving_average(np.random.default_rng(seed).standard_cauchy(3000), width)
+    assert (np.diff(cycles_from_flow(flow, 200)) >= 0).all()

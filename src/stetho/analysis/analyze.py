@@ -17,7 +17,7 @@ from stetho.arrays import Floats, Ints, Mask
 from stetho.audio.labels import Span
 from stetho.audio.recording import Audio
 from stetho.datasets.flow import Flow
-from stetho.errors import InputError
+from stetho.errors import InputError, UsageError
 from stetho.pipeline.predictor import ClassPredictor, FramePredictor, bundled_detector
 from stetho.pipeline.saved import ClassifierDescription, DetectorDescription, Needs
 from stetho.pipeline.tasks import Windows
@@ -39,6 +39,8 @@ def analyze_audio(
     With a `key` that names the audio, the detector's work is done only once.
     """
     model = predictor.description
+    if inspiration and not flow:
+        raise UsageError("The sign of inspiration is that of an airflow. Give one with --flow.")
     _check_needs(audio, flow, model.needs, file or "samples")
     mix = choose_mix(audio, channel, file or "samples")
     detector = predictor if isinstance(predictor, FramePredictor) else bundled_detector()
@@ -99,12 +101,24 @@ def interpret(track: Track, mix: Mix, model: DetectorDescription, file: str | No
 
 def _with_airflow(analysis: Analysis, cycles: Floats) -> Analysis:
     """Measured breaths take the place of those that were heard."""
+    if not len(cycles):
+        return _noted(analysis, "The airflow shows no whole breath, so it was not used.")
     starts = cycles[:, 0].tolist()
     ends = [*starts[1:], *cycles[-1:, -1].tolist()]
     breaths = tuple(Span(*times, "breath") for times in zip(starts, ends, strict=True))
     rate = float(60 / np.median(np.diff(starts))) if len(starts) > 1 else None
-    phases = Phases(cycles, "flow") if len(cycles) else None
+    if rate and (heard := analysis.respiratory_rate_bpm) and not 0.7 < rate / heard < 1.4:
+        analysis = _noted(
+            analysis, f"Unlike the airflow, the sound gives {heard:.0f} breaths a minute."
+        )
+    phases = Phases(cycles, "flow")
     return replace(analysis, breaths=breaths, respiratory_rate_bpm=rate, phases=phases)
+
+
+def _noted(analysis: Analysis, note: str) -> Analysis:
+    return replace(
+        analysis, quality=replace(analysis.quality, notes=(*analysis.quality.notes, note))
+    )
 
 
 def _segments(

@@ -33,7 +33,8 @@ def choose_mix(audio: Audio, channel: int | None, name: str) -> Mix:
     """Take `channel`, counted from 1, or average the live channels with their signs aligned."""
     if channel is not None and not 1 <= channel <= audio.channels:
         raise InputError(
-            f"{name}: there is no channel {channel}. It has {audio.channels}, counted from 1."
+            f"{name}: there is no channel {channel}. It has {audio.channels}, counted from 1 and "
+            "without any airflow."
         )
     if channel or audio.channels == 1:
         return Mix((np.arange(audio.channels) == (channel or 1) - 1).astype(np.float32))

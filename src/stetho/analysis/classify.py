@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from stetho.analysis.channels import Mix
+from stetho.analysis.channels import Mix, choose_mix
 from stetho.analysis.explain import Evidence, evidence
 from stetho.analysis.signature import signature
 from stetho.arrays import Floats, Ints
@@ -25,7 +25,7 @@ class Prediction:
     probabilities: dict[str, float]
     model: ClassifierDescription
     doubt: str = ""
-    """Why it can't tell: `unusable`, `unfamiliar`, `unsure` or `no cycle`."""
+    """Why it can't tell: a key of `DOUBTS`."""
     spans: Ints = field(default_factory=lambda: np.empty((0, 1, 2), int), repr=False)
     """The parts of each segment that was classified, in samples at the model's rate."""
     segments: Floats = field(default_factory=lambda: np.empty((0, 0)), repr=False)
@@ -70,6 +70,8 @@ def classify(
     pooled = decision.pooled(segments)
     mark = signature(audio, mix, duration_s) if decision.familiarity else None
     doubt = decision.doubt(pooled, usable=usable, signature=mark)
+    if model.needs.channels > 1 and not choose_mix(audio, None, "").weights.all():
+        doubt = doubt if doubt == "unusable" else "dead channel"
     return replace(Prediction.of(pooled, model, doubt), spans=spans, segments=segments)
 
 

@@ -57,6 +57,7 @@ def analyze(
     channel: int | None = None,
     model: PathLike = "detector",
     flow: PathLike | Flow | None = None,
+    flow_rate: float = 0,
     inspiration: Literal["positive", "negative"] | None = None,
 ) -> Result:
     """Analyze one recording: a file, a `Recording`, or samples with their `sample_rate`.
@@ -64,7 +65,7 @@ def analyze(
     The detector hears the mix of all live channels, or `channel` alone, counted from 1. A
     `model` from `train` takes its place or, if it is a classifier, adds a `prediction`. `flow` is
     the airflow: a `Flow`, an audio or CSV file, or one of the file's channels, as `"channel 15"`.
-    `inspiration` is its sign while breathing in.
+    `inspiration` is its sign while breathing in, and `flow_rate` that of a table without times.
 
     >>> import stetho
     >>> result = analyze(stetho.simulate(wheezes=1).recording)
@@ -75,7 +76,7 @@ def analyze(
     audio, file = opened(source, sample_rate, named)
     if file is None and flow_channel(named) is not None:
         raise UsageError("For samples, give the airflow as Flow(values, sample_rate).")
-    airflow = flow if isinstance(flow, Flow) else read_flow(Take((file or "",), named))
+    airflow = flow if isinstance(flow, Flow) else read_flow(Take((file or "",), named, flow_rate))
     options = {"channel": channel, "flow": airflow, "inspiration": inspiration}
     return analyze_with(load_predictor(model), audio, file, **options)
 
@@ -123,6 +124,7 @@ class _Job:
     predictor: FramePredictor | ClassPredictor
     channel: int | None
     flow: str
+    flow_rate: float
     inspiration: str | None
     settings: str
     """A hash of all that a report depends on, but for its recording."""
@@ -130,7 +132,7 @@ class _Job:
     def __call__(self, item: tuple[str, Place | None]) -> Analysis | Failure:
         file, place = item
         try:
-            return self._analyze(Take((file,), self.flow), place)
+            return self._analyze(Take((file,), self.flow, self.flow_rate), place)
         except InputError as error:
             return Failure.of(file, error)
         except OSError as error:
@@ -162,6 +164,7 @@ def analyze_many(
     channel: int | None = None,
     model: PathLike = "detector",
     flow: PathLike | None = None,
+    flow_rate: float = 0,
     inspiration: Literal["positive", "negative"] | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
@@ -179,7 +182,7 @@ def analyze_many(
         raise UsageError("A file of airflow belongs to one recording. Give one, or a channel.")
     folder = None if out is None else ReportFolder(Path(out), given, files, anonymous=anonymous)
     names = {file: alias(number) if anonymous else file for number, file in enumerate(files, 1)}
-    choices = predictor.description.model_dump_json(), channel, airflow, inspiration
+    choices = predictor.description.model_dump_json(), channel, airflow, flow_rate, inspiration
     settings = fingerprint(code_hash(_REPORT_CODE), hash_file(airflow), *choices) if folder else ""
-    job = _Job(predictor, channel, airflow, inspiration, settings)
+    job = _Job(predictor, channel, airflow, flow_rate, inspiration, settings)
     return Batch(folder.names if folder else names, empty, folder, job, jobs, cluster)

@@ -43,6 +43,8 @@ class Stream:
 
     def push(self, chunk: ArrayLike) -> list[Event]:
         """Take the next samples of one channel, floats or integer PCM; return finished events."""
+        if isinstance(chunk, bytes):
+            raise InputError("stream: bytes say nothing of their type. Use numpy.frombuffer.")
         samples = np.asarray(chunk)
         if samples.dtype.kind not in "iuf" or samples.size not in (*samples.shape, 0):
             raise InputError(

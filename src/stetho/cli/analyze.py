@@ -42,6 +42,9 @@ def analyze(
     flow: Annotated[
         str | None, Option(metavar="FILE_OR_CHANNEL", help="Airflow: audio, CSV, or as `15`.")
     ] = None,
+    flow_rate: Annotated[
+        float, Option(min=0, metavar="HZ", help="Of a CSV that has no times.", show_default=False)
+    ] = 0,
     inspiration: Annotated[
         Literal["positive", "negative"] | None, Option(help="The airflow's sign, breathing in.")
     ] = None,
@@ -57,6 +60,7 @@ def analyze(
         channel=channel,
         model=model,
         flow=flow,
+        flow_rate=flow_rate,
         inspiration=inspiration,
         jobs=jobs,
         cluster=cluster,

@@ -72,5 +72,5 @@ def export(
         print(
             f"On {loss['examples']} {loss['measured_on']}, int8 moves a probability by "
             f"{loss['mean_error']:.4f} on average and {loss['greatest_error']:.3f} at most, "
-            f"and keeps {loss['same_decisions']:.1%} of the decisions."
+            f"and {loss['same_decisions']:.1%} of the answers for whole examples stay the same."
         )

@@ -1,6 +1,7 @@
 """Reading airflow: from a channel of the recording, an audio file, or a table."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from stetho.errors import InputError
 from stetho.signal.phases import cycles_from_flow
 
 _SLACK_S = 0.25
+_SLOW_S = 0.05
 _LOWEST_RATE_HZ = 10
 
 
@@ -23,7 +25,10 @@ def _with_units(names: list[str], units: list[str]) -> list[str]:
 
 _FLOWS, _TIMES = ["flow", "airflow", "air_flow"], ["time", "t"]
 _ALIASES = {
-    **dict.fromkeys([*_FLOWS, *_with_units(_FLOWS, ["l/s", "l/min", "ml/s", "lps", "v"])], "flow"),
+    **dict.fromkeys(
+        [*_FLOWS, *_with_units([*_FLOWS, "flow_rate"], ["l/s", "l/min", "ml/s", "lps", "v"])],
+        "flow",
+    ),
     **dict.fromkeys(["t", "seconds", *_with_units(_TIMES, ["s", "sec"])], "time"),
     **dict.fromkeys(_with_units(_TIMES, ["ms"]), "time_ms"),
 }
@@ -45,8 +50,20 @@ class Flow:
                 f"{self.name}: the airflow lasts {own_s:.2f} s and its sound {duration_s:.2f} s. "
                 "They must cover the same time. Is its rate, or its times' unit, right?"
             )
+        self._check_shape()
         sign = 1 if inspiration == "positive" else -1
         return cycles_from_flow(sign * self.values, self.sample_rate)
+
+    def _check_shape(self) -> None:
+        step = max(1, min(len(self.values), round(self.sample_rate * _SLOW_S)))
+        slow = self.values[: len(self.values) // step * step].reshape(-1, step).mean(axis=1)
+        if slow.var() < 0.5 * self.values.var():
+            raise InputError(f"{self.name}: this changes too fast to be airflow. Is it sound?")
+        if slow.min() >= 0 and np.quantile(slow, 0.02) < 0.1 * slow.max():
+            raise InputError(
+                f"{self.name}: the airflow falls to zero but never changes sign, so breathing in "
+                "cannot be told from breathing out."
+            )
 
 
 def read_flow(take: Take) -> Flow | None:
@@ -56,7 +73,7 @@ def read_flow(take: Take) -> Flow | None:
         take.open()  # Refuses a channel that is not there.
         audio = open_audio(take.paths[0])
         values = np.concatenate([block[number - 1].copy() for block in audio.blocks()])
-        return Flow(values, audio.sample_rate, take.paths[0])
+        return Flow(values, audio.sample_rate, f"{take.paths[0]}: channel {number}")
     if Path(take.flow).suffix.lower() not in AUDIO_SUFFIXES:
         return _read_table(Path(take.flow), take.flow_rate)
     signal = read_signal(take.flow)
@@ -69,6 +86,10 @@ def _read_table(path: Path, rate: float) -> Flow:
     from stetho.datasets.tables import read_table, to_number  # pandas is slow to import.
 
     table = read_table(path, ["flow"], _ALIASES)
+    if len(table.cells) and re.fullmatch(
+        r"[\[(]?m?l ?/ ?(s|min)[)\]]?", table.cells.flow.iloc[0], re.I
+    ):
+        table = replace(table, cells=table.cells[1:])  # A row of units.
     values = table.column("flow", to_number, required=True).to_numpy(float)
     if len(values) < 2:
         raise InputError(f"{path}: the table has no airflow under its header.")
@@ -77,13 +98,16 @@ def _read_table(path: Path, rate: float) -> Flow:
             times = table.column(name, to_number, required=True).to_numpy(float) * unit_s
             if (back := np.diff(times) < 0).any() or times[0] == times[-1]:
                 raise table.error(table.cells.index[back.argmax() + 1], "the times must rise.")
+            if (gaps := np.diff(times) > max(_SLACK_S, 3 * np.median(np.diff(times)))).any():
+                row = table.cells.index[gaps.argmax() + 1]
+                raise table.error(row, "the times jump here, so airflow is missing.")
             # Times are often rounded, or uneven.
             values = np.interp(np.linspace(times[0], times[-1], len(times)), times, values)
             rate = (len(times) - 1) / (times[-1] - times[0])
     if not rate:
         raise InputError(
-            f"{path}: the airflow's rate is unknown. Add a column time, in seconds, or give the "
-            "manifest a column flow_rate, in Hz."
+            f"{path}: the airflow's rate is unknown. Add a column time, in seconds, or give it "
+            "in Hz: as a manifest's flow_rate, or with --flow-rate."
         )
     if rate < _LOWEST_RATE_HZ:
         raise InputError(

@@ -70,7 +70,8 @@ def read_table(
                 found.append((number, names, rows))
                 break
     if not found:
-        raise InputError(f"{path}: no row names the columns {' and '.join(required)}.")
+        columns = "column" + "s" * (len(required) > 1)
+        raise InputError(f"{path}: no row names the {columns} {' and '.join(required)}.")
     # A table of one column fits every delimiter. The last leaves its decimal commas alone.
     if len(found) > 1 and path.suffix.lower() in _WORKBOOKS:
         raise InputError(f"{path}: {len(found)} sheets hold such a table. Put it all on one.")
@@ -110,7 +111,7 @@ def find_column(table: pd.DataFrame, name: str) -> str:
 def to_number(text: str) -> float:
     """Read a number with a decimal point or comma. No value here is large enough to be grouped."""
     try:
-        number = float(to_label(text).replace(",", "."))
+        number = float(to_label(text).replace(",", ".").replace("\u2212", "-"))
     except ValueError:
         number = math.nan
     if not math.isfinite(number):

@@ -58,7 +58,7 @@ def bundle(whole: Whole, *, int8: bool, files: Sequence[str]) -> list[bytes]:
         "input_shape": waveform.shape,
         "output_shape": output.shape,
         # Processors round eight-bit products differently.
-        "tolerance": 0.1 if int8 else _TOLERANCE,
+        "tolerance": 0.03 if int8 else _TOLERANCE,
         **asdict(cost_of(model, {INPUT: waveform})),
     }
     vectors = (x.astype("<f4").tobytes() for x in (waveform, output))

@@ -77,6 +77,12 @@ def summarise(
         *_warnings(setup, baselines, exclusions, "simulated" in set(samples.device)),
         *scores.warnings,
     )
+    covered = coverage(table)
+    if "doubt" in table and covered[-1].share < 0.5:
+        share = f"{covered[-1].share:.0%}"
+        warnings += (
+            f"The model would answer only {share} of the recordings. The metrics count all.",
+        )
     results = Results(
         **dict(scores.model_copy(update={"warnings": warnings})),
         setup=setup,
@@ -96,7 +102,7 @@ def summarise(
             LeftOut(reason=why, unit=unit, count=n) for (unit, why), n in exclusions.counts.items()
         ),
         patient_rules=_patient_rules(table) if "patient" in scores.levels else {},
-        coverage=tuple(coverage(table)),
+        coverage=tuple(covered),
         robustness=tuple(under_noise(noisy, len(table))),
     )
     return results, table

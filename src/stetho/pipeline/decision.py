@@ -11,6 +11,7 @@ DOUBTS = {
     "unusable": "the recording is unusable",
     "unfamiliar": "the recording is unlike those that the model was trained on",
     "unsure": "no class is likely enough",
+    "dead channel": "a channel that the model needs is dead",
     "no cycle": "no whole breath was found",
 }
 

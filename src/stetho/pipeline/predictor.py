@@ -97,7 +97,7 @@ def load_predictor(model: str | os.PathLike[str]) -> FramePredictor | ClassPredi
     if isinstance(description, ClassifierDescription):
         separator = read_separator(folder / SEPARATOR) if description.prepare.enhance else None
         return ClassPredictor(description, network, separator)
-    raise UsageError(f"{model}: this is a separator. Use it with `stetho separate --method`.")
+    raise UsageError(f"{model}: this is a separator, which only `stetho separate --method` runs.")
 
 
 @lru_cache(maxsize=1)

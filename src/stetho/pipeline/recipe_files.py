@@ -92,14 +92,32 @@ def checked(model: type[Model], content: Mapping[str, Any], name: str) -> Model:
     except ValidationError as error:
         # A misspelt key also leaves the right one missing; the misspelling is the cause.
         problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        path = [part for part in problem["loc"] if isinstance(part, str)]
+        path = _typed_path(problem["loc"], content)
         if problem["type"] == "extra_forbidden":
             cause = (
                 f"there is no key {'.'.join(path)}. {_nearest(path[-1], _keys(model, path[:-1]))}"
             )
         else:
-            cause = ": ".join(filter(None, [".".join(path), problem["msg"]])) + "."
+            said = problem["msg"].removeprefix("Value error, ")
+            said = said.replace("be a valid tuple", "be a list, in brackets")
+            cause = ": ".join(filter(None, [".".join(path), said])) + "."
         raise UsageError(f"{name}: {cause}") from error
+
+
+def _typed_path(location: Iterable[str | int], content: Any) -> list[str]:
+    """The keys as a user types them: Pydantic also lists a stage's `kind`, and a list's index."""
+    path, tagged = [], False
+    for part in location:
+        if isinstance(part, int):
+            content = (
+                content[part] if isinstance(content, list) and part < len(content) else content
+            )
+        elif not tagged and path and isinstance(content, dict) and content.get("kind") == part:
+            tagged = True
+        else:
+            path.append(part)
+            content, tagged = content.get(part) if isinstance(content, dict) else None, False
+    return path
 
 
 def _with_base(name: str, above: list[str]) -> dict[str, Any]:

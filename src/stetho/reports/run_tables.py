@@ -168,7 +168,7 @@ def _cohort(results: Results) -> Table:
             "{:.1f} ({:.1f} to {:.1f})".format(row.age_median, *row.age_quartiles)
             if row.age_median is not None and row.age_quartiles
             else None,
-            *(row.female, row.male),
+            *((row.female, row.male) if row.female or row.male else (None, None)),
             ", ".join(f"{name} {count:,}" for name, count in row.devices.items()),
         ]
         for row in results.cohort

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from stetho.analysis.result import Analysis
-from stetho.reports.wording import headline
+from stetho.reports.wording import answer, headline
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Entry:
         if (found := plain.get("prediction")) and found["label"]:
             findings["prediction"] = found["label"]
             findings["prediction_probability"] = found["probabilities"][found["label"]]
+        asked = analysis.prediction
+        doubts = [f"The classifier {answer(asked)}."] if asked and not asked.label else []
         return cls(
             file=file,
             summary=headline(analysis),
@@ -52,7 +54,7 @@ class Entry:
             respiratory_rate_bpm=plain["respiratory_rate_bpm"],
             poor_probability=plain["quality"]["poor_probability"],
             spoiled_s=round(sum(span.length for span in quality.spoiled), 3),
-            notes=" ".join(quality.notes),
+            notes=" ".join([*quality.notes, *doubts]),
             report=report,
             model=f"{analysis.model.name} {analysis.model.version}",
             **findings,

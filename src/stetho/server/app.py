@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, UploadFile, WebSocket
+from fastapi import FastAPI, HTTPException, Request, UploadFile, WebSocket
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -28,6 +29,7 @@ from stetho.server.live import stream_events
 from stetho.server.uploads import Limits, analyzed
 
 _STATIC = Path(__file__).with_name("static")
+_ONE_FILE = "Send one recording, and nothing else, as the multipart field file: curl -F file=@a.wav"
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     413: {"model": schema.Refusal, "description": "The file is too large or too long."},
     422: {"model": schema.Refusal, "description": "The file is missing, or is not readable audio."},
@@ -59,26 +61,35 @@ def create_app(
     workers = ThreadPoolExecutor(cores(jobs))
     page = render("serve.html", limits=limits)
 
-    async def answer(file: UploadFile, content: Callable[[Result], object]) -> JSONResponse:
+    async def answer(
+        request: Request, file: UploadFile, content: Callable[[Result], object]
+    ) -> JSONResponse:
+        if len((await request.form()).multi_items()) > 1:
+            raise HTTPException(422, _ONE_FILE)
+
         def work() -> JSONResponse:
             with analyzed(file, predictor, limits) as result:
                 return JSONResponse(content(result), headers={"Cache-Control": "no-store"})
 
         return await asyncio.wrap_future(workers.submit(work))
 
+    @app.exception_handler(RequestValidationError)
+    async def misformed(request: Request, error: Exception) -> JSONResponse:
+        return JSONResponse({"detail": _ONE_FILE}, 422)
+
     @app.get("/", include_in_schema=False)
     async def home() -> HTMLResponse:
         return HTMLResponse(page, headers={"Content-Security-Policy": _policy()})
 
     @app.post("/api/analyze", response_model=schema.Analysis, responses=_REFUSALS)
-    async def analyze(file: UploadFile) -> JSONResponse:
+    async def analyze(request: Request, file: UploadFile) -> JSONResponse:
         """Report quality, crackles, wheezes and breathing for one recording."""
-        return await answer(file, Result.to_dict)
+        return await answer(request, file, Result.to_dict)
 
     @app.post("/api/report", response_model=schema.Report, responses=_REFUSALS)
-    async def report(file: UploadFile) -> JSONResponse:
+    async def report(request: Request, file: UploadFile) -> JSONResponse:
         """The same, with the report page and the other downloads."""
-        return await answer(file, _report)
+        return await answer(request, file, _report)
 
     @app.websocket("/api/stream")
     async def stream(socket: WebSocket, sample_rate: float) -> None:

@@ -23,6 +23,7 @@ PARTS |= {"inspiration": (0, 3), "expiration": (4, 7), "cycle": (0, 7)}
 
 _RATE = 200
 _SMOOTHING_S = 0.07
+_SHORTEST_PHASE_S = 0.1
 _HYSTERESIS = 0.2
 """A phase begins only when the flow reaches this share of its usual peak."""
 _FLANK = (0.09, 0.35)
@@ -52,7 +53,8 @@ def cycles_from_flow(flow: Floats, sample_rate: float) -> Floats:
             ends = [_edges(level, runs, m) for m in (n, n + 1)]
             if ends[0][1] > ends[1][0]:
                 ends[0][1] = ends[1][0] = (ends[0][1] + ends[1][0]) / 2
-            if ends[0][0] >= 0 and ends[1][1] < len(level):
+            whole = ends[0][0] >= 0 and ends[1][1] < len(level)
+            if whole and np.diff(ends).min() >= _SHORTEST_PHASE_S * _RATE:
                 cycles.append(np.concatenate([sub_phases(level, *own) for own in ends]))
     return np.reshape(cycles, (-1, 8)) / _RATE
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from stetho.arrays import Floats
 from stetho.audio.recording import Recording
 from stetho.datasets.simulator import sounds
 from stetho.datasets.simulator.breathing import Simulation, simulate
+from stetho.jobs import run_jobs
 from stetho.settings import Settings
 from stetho.signal.phases import PARTS, SUB_PHASES
 
@@ -54,34 +56,37 @@ class Visit:
 
 
 def visits(cohort: Cohort) -> Iterator[Visit]:
+    for own in run_jobs(partial(_visits_of, cohort), range(cohort.subjects)):
+        yield from own
+
+
+def _visits_of(cohort: Cohort, subject: int) -> list[Visit]:
     """Subjects differ in their rate of breathing, and in each channel's level and timbre."""
-    ill = max(1, round(_COPD_SHARE * cohort.subjects))
     order = np.random.default_rng(cohort.seed).permutation(cohort.subjects)
-    for subject in range(cohort.subjects):
-        rng = np.random.default_rng([cohort.seed, subject, 1])
-        is_copd = bool(order[subject] < ill)
-        age, sex, rate_bpm = int(rng.integers(30, 80)), "FM"[rng.integers(2)], rng.uniform(14, 26)
-        timbres = [
-            sounds.wander(rng, 64, 8) * 1.5 + rng.normal(0, 2) for _ in range(cohort.channels)
-        ]
-        for _ in range(cohort.recordings):
-            truth = simulate(
-                duration_s=cohort.seconds,
-                sample_rate=cohort.sample_rate,
-                channels=cohort.channels,
-                rate_bpm=rate_bpm,
-                seed=rng,
-            )
-            cycles = _true_cycles(truth)
-            samples = truth.recording.samples / truth.recording.samples.std()
-            if cohort.difference == "channels":
-                samples = samples + _travelling(rng, truth, cohort, backwards=is_copd)
-            elif cohort.difference != "none" and is_copd:
-                samples = samples + _harsh(rng, truth, cycles, cohort)
-            recording = Recording(_coloured(samples, timbres), cohort.sample_rate)
-            whole = (cycles[:, 0] >= 0) & (cycles[:, -1] <= cohort.seconds)
-            flow = _metered(rng, truth.flow)
-            yield Visit(subject + 1, CLASSES[is_copd], age, sex, recording, flow, cycles[whole])
+    is_copd = bool(order[subject] < max(1, round(_COPD_SHARE * cohort.subjects)))
+    rng = np.random.default_rng([cohort.seed, subject, 1])
+    age, sex, rate_bpm = int(rng.integers(30, 80)), "FM"[rng.integers(2)], rng.uniform(14, 26)
+    timbres = [sounds.wander(rng, 64, 8) * 1.5 + rng.normal(0, 2) for _ in range(cohort.channels)]
+    found = []
+    for _ in range(cohort.recordings):
+        truth = simulate(
+            duration_s=cohort.seconds,
+            sample_rate=cohort.sample_rate,
+            channels=cohort.channels,
+            rate_bpm=rate_bpm,
+            seed=rng,
+        )
+        cycles = _true_cycles(truth)
+        samples = truth.recording.samples / truth.recording.samples.std()
+        if cohort.difference == "channels":
+            samples = samples + _travelling(rng, truth, cohort, backwards=is_copd)
+        elif cohort.difference != "none" and is_copd:
+            samples = samples + _harsh(rng, truth, cycles, cohort)
+        recording = Recording(_coloured(samples, timbres), cohort.sample_rate)
+        whole = cycles[(cycles[:, 0] >= 0) & (cycles[:, -1] <= cohort.seconds)]
+        flow = _metered(rng, truth.flow)
+        found.append(Visit(subject + 1, CLASSES[is_copd], age, sex, recording, flow, whole))
+    return found
 
 
 def _true_cycles(truth: Simulation) -> Floats:

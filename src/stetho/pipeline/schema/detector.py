@@ -67,4 +67,5 @@ class DetectorRecipe(Recipe):
             raise ValueError("features.long.hop must be four times features.short.hop")
         if self.features.short.bands < 4:
             raise ValueError("features.short.bands must be at least 4")
+        self.training.check_endless()
         return self

@@ -38,7 +38,7 @@ class Training(Settings):
     epochs: PositiveInt = 10
     batches: NonNegativeInt = 0
     """In an epoch; 0 for one pass over the training samples."""
-    batch_size: Annotated[int, Field(ge=2)] = 32
+    batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 0.001
     weight_decay: NonNegativeFloat = 0.0
     schedule: Literal["cosine", "plateau", "constant"] = "cosine"
@@ -50,6 +50,11 @@ class Training(Settings):
     patience: NonNegativeInt = 0
     """Stop after this many epochs without a better score; 0 never stops early."""
     least_epochs: NonNegativeInt = 0
+
+    def check_endless(self) -> None:
+        """For batches that are drawn without end, and have no classes to score."""
+        if not self.batches or self.monitor != "loss":
+            raise ValueError('this recipe needs training.batches above 0, and monitor = "loss"')
 
     @property
     def needs_validation(self) -> bool:

@@ -42,6 +42,8 @@ class SeparatorRecipe(Recipe):
     training: Training = Training()
 
     @model_validator(mode="after")
-    def _band_exists(self) -> Self:
+    def _can_work(self) -> Self:
         check_band(self.task.band_hz, self.prepare.sample_rate)
+        if isinstance(self.model, MaskModel):
+            self.training.check_endless()
         return self

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from stetho.arrays import Floats, Ints
-from stetho.cache import fingerprint
 from stetho.datasets.dataset import Dataset
 from stetho.errors import InputError
 from stetho.evaluation.baselines import score_baselines
@@ -22,11 +21,12 @@ from stetho.pipeline.schema.classifier import ClassifierRecipe, GaussianMixtures
 from stetho.pipeline.schema.networks import Imported, Network
 from stetho.pipeline.separators import load_separator
 from stetho.pipeline.tasks import Cycles
-from stetho.training.changes import Change, Noise, Pitch, Stretch
+from stetho.training.changes import Noise
+from stetho.training.classifier.assemble import assemble, changes_of, to_copy
 from stetho.training.classifier.decide import fit_decision, fit_familiarity, positive_class
 from stetho.training.classifier.examples import Examples, Learned
 from stetho.training.classifier.hearing import hear
-from stetho.training.classifier.matrix import feature_key, feature_matrix
+from stetho.training.classifier.matrix import feature_matrix
 from stetho.training.classifier.predict import explanations_of, predictions_of
 from stetho.training.classifier.samples import labelled_samples, settled
 from stetho.training.exclusions import Exclusions, readable
@@ -51,8 +51,7 @@ class ClassifierMethod:
         )
         self._task = task.for_new_data()
         self.kinds = kinds_of(self.samples.label)
-        self._labels, classes = pd.factorize(self.samples.label, sort=True)
-        self._classes = list(classes)
+        self._classes = classes = sorted(set(self.samples.label))
         if len(classes) < 2:
             raise InputError(
                 f"A classifier needs two classes, and the data has only {classes[0]!r}."
@@ -115,15 +114,21 @@ class ClassifierMethod:
 
     def warm(self, folds: list[Fold]) -> None:
         self._features, self._heard  # noqa: B018 (computes them)
-        rows = np.unique(np.concatenate([self._copied(fold.train) for fold in folds]))
-        for change in self._changes():
+        augment = self._recipe.augment
+        each = [to_copy(augment, self.samples.loc[fold.train, ["label"]]).index for fold in folds]
+        rows = np.unique(np.concatenate(each))
+        for change in changes_of(augment):
             feature_matrix(self.samples.loc[rows], self._front, self._jobs, change)
+
+    def examples(self, train: Ints, validation: Ints) -> Examples:
+        parts = train, validation
+        return assemble(self._recipe, self.samples, self._features, self._front, parts, self._jobs)
 
     def fit(
         self, train: Ints, validation: Ints, *, repeat: int, threads: int
     ) -> Fit[ClassPredictor]:
         recipe, checking = self._recipe, self.samples.loc[validation]
-        learned = self._learn(self._examples(train, validation), recipe.seed + repeat, threads)
+        learned = self._learn(self.examples(train, validation), recipe.seed + repeat, threads)
         flow = isinstance(self._task, Cycles) and self._task.phases == "flow"
         description = ClassifierDescription(
             sha256=checksum(learned.network),
@@ -202,35 +207,6 @@ class ClassifierMethod:
             return None
         columns = np.random.default_rng(0).permutation(self._features.shape[1])[:_EMBEDDED_COLUMNS]
         return self._features[rows].take(columns, axis=1)
-
-    def _changes(self) -> list[Change]:
-        wanted = self._recipe.augment
-        changes: list[Change] = [*map(Stretch, wanted.stretch), *map(Pitch, wanted.pitch)]
-        return [*changes, *map(Noise, wanted.noise_snr_db)]
-
-    def _copied(self, train: Ints) -> Ints:
-        """The training rows that get changed copies."""
-        if self._recipe.augment.classes == "all":
-            return train
-        labels = self._labels[train]
-        return train.compress(labels != np.bincount(labels).argmax())
-
-    def _examples(self, train: Ints, validation: Ints) -> Examples:
-        features, origins, rows = self._features, np.arange(len(self.samples)), train
-        if changes := self._changes():
-            copied = self.samples.loc[self._copied(train)]
-            copies = [feature_matrix(copied, self._front, self._jobs, each) for each in changes]
-            features = np.concatenate([features, *copies])
-            origins = np.r_[origins, np.tile(copied.index, len(changes))]
-            rows = np.r_[train, np.arange(len(self.samples), len(origins))]
-        table = self.samples[["patient", "digest", "label"]].iloc[origins].reset_index(drop=True)
-        used = table.iloc[np.concatenate([rows, validation])]
-        counts = used.groupby(["patient", "label"]).label.transform("size")
-        shares = 1 / counts.reindex(table.index).to_numpy(float)
-        folds = inner_folds(table.iloc[rows], self._recipe.select.folds)
-        parts = self._labels[origins], len(self._classes), shares, rows, validation, folds
-        key = fingerprint(feature_key(self.samples, self._front), changes, origins, *parts)
-        return Examples(features, *parts, key)
 
     def _learn(self, examples: Examples, seed: int, threads: int) -> Learned:
         """Each model's libraries are imported only when it is used."""

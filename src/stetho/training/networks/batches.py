@@ -17,7 +17,8 @@ class Batches:
 
     def __init__(self, recipe: ClassifierRecipe, examples: Examples, seed: int) -> None:
         self._recipe, self._examples, self._seed = recipe, examples, seed
-        self._size = min(recipe.training.batch_size, max(2, len(examples.train)))
+        # Batch normalisation needs two.
+        self._size = max(2, min(recipe.training.batch_size, len(examples.train)))
         self.per_pass = -(-len(examples.train) // self._size)
         balance = recipe.balance
         self._weights = examples.weights(
