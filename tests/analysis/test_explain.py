@@ -72,6 +72,12 @@ def test_it_cannot_tell_of_silence_or_of_another_stethoscope(wheeze_model, wheez
     assert [own["label"] for own in found] == ["wheeze", None, None]
 
 
+def test_it_cannot_tell_of_an_infants_rate_when_it_knows_only_adults(wheeze_model):
+    result = stetho.analyze(stetho.simulate(rate_bpm=55, seed=4).recording, model=wheeze_model)
+    assert result.respiratory_rate_bpm > result.prediction.model.decision.familiarity.rates_bpm[1]
+    assert result.prediction.doubt == "unfamiliar"
+
+
 def test_a_patient_is_decided_from_their_usable_recordings(wheeze_model, run, tmp_path, encode):
     for number in 1, 3:
         encode(

@@ -54,3 +54,8 @@ def test_the_bundled_model_saw_no_patient_or_audio_of_an_official_test_set(data,
     assert set(table.patient[heard]) == set(use.seen_patients) != set()
     assert not set(use.seen_patients) & set(table.patient[table.split.isin(["test", "test-inter"])])
     assert not heard[table.split != "train"].any()
+
+
+def test_asking_for_a_disease_model_says_why_there_is_none():
+    with pytest.raises(stetho.UsageError, match="No disease model is bundled"):
+        stetho.analyze(np.zeros(8000), sample_rate=8000, model="disease")

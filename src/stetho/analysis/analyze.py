@@ -59,6 +59,7 @@ def analyze_audio(
         spans[clean] if clean.any() else spans,
         predictor,
         duration_s=analysis.duration_s,
+        rate_bpm=analysis.respiratory_rate_bpm,
         usable=analysis.quality.usable and (bool(clean.any()) or not len(spans)),
     )
     return replace(analysis, prediction=found)

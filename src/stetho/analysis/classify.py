@@ -58,6 +58,7 @@ def classify(
     predictor: ClassPredictor,
     *,
     duration_s: float,
+    rate_bpm: float | None,
     usable: bool,
 ) -> Prediction:
     """Pool the probabilities of the segments at `spans`."""
@@ -68,7 +69,7 @@ def classify(
     batches = _features(audio, mix, predictor, spans)
     segments = np.vstack([predictor.classify(batch) for batch in batches])
     pooled = decision.pooled(segments)
-    mark = signature(audio, mix, duration_s) if decision.familiarity else None
+    mark = signature(audio, mix, duration_s, rate_bpm) if decision.familiarity else None
     doubt = decision.doubt(pooled, usable=usable, signature=mark)
     if model.needs.channels > 1 and not choose_mix(audio, None, "").weights.all():
         doubt = doubt if doubt == "unusable" else "dead channel"

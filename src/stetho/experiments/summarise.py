@@ -80,9 +80,7 @@ def summarise(
     covered = coverage(table)
     if "doubt" in table and covered[-1].share < 0.5:
         share = f"{covered[-1].share:.0%}"
-        warnings += (
-            f"The model would answer only {share} of the recordings. The metrics count all.",
-        )
+        warnings += (f"The model would answer {share} of the recordings. The metrics count all.",)
     results = Results(
         **dict(scores.model_copy(update={"warnings": warnings})),
         setup=setup,

@@ -22,10 +22,17 @@ class Familiarity(Settings):
     centres: tuple[tuple[float, ...], ...]
     whitening: tuple[tuple[float, ...], ...]
     limit: float
+    rates_bpm: tuple[float, float] | None = None
+    """Judged apart: the rate tells an infant from an adult, but would drown among the rest."""
 
-    def distance(self, signatures: Floats) -> Floats:
+    def knows(self, signature: Floats) -> bool:
+        slowest, fastest = self.rates_bpm or (0, np.inf)
+        odd_rate = signature[-1] < slowest or signature[-1] > fastest
+        return not odd_rate and bool(self.distance(signature[:-1]) <= self.limit)
+
+    def distance(self, values: Floats) -> Floats:
         """(..., values) -> the Mahalanobis distance to the nearest centre"""
-        offsets = (signatures[..., None, :] - np.array(self.centres)) @ np.array(self.whitening)
+        offsets = (values[..., None, :] - np.array(self.centres)) @ np.array(self.whitening)
         return np.asarray(np.linalg.norm(offsets, axis=-1).min(axis=-1))
 
 
@@ -65,6 +72,6 @@ class Decision(Settings):
         known = self.familiarity
         if not usable:
             return "unusable"
-        if known and signature is not None and known.distance(signature) > known.limit:
+        if known and signature is not None and not known.knows(signature):
             return "unfamiliar"
         return "unsure" if self.standing(probabilities).max() < self.least_probability else ""

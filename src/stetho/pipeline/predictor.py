@@ -91,6 +91,11 @@ def load_predictor(model: str | os.PathLike[str]) -> FramePredictor | ClassPredi
     if model == "detector":
         return bundled_detector()
     folder = model_folder(model)
+    if model == "disease" and not folder.exists():
+        raise UsageError(
+            "No disease model is bundled: on unseen patients, none beats knowing only the "
+            "stethoscope and the age. `stetho train` makes one from your own cohort."
+        )
     description, network = read_model(folder)
     if isinstance(description, DetectorDescription):
         return FramePredictor(description, network)

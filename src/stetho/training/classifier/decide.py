@@ -20,6 +20,7 @@ from stetho.pipeline.schema.classifier import Decide
 _FEWEST_TO_BE_FAMILIAR = 10
 _FAMILIAR_SHARE = 0.97
 _FAMILIAR_MARGIN = 1.1
+_RATE_MARGIN = 1.2
 
 
 def positive_class(settings: Decide, classes: list[str]) -> int:
@@ -69,13 +70,20 @@ def fit_familiarity(
     devices = recordings.device.fillna("").to_numpy(str)
     if len(recordings) < _FEWEST_TO_BE_FAMILIAR or len(set(folds)) < 2:
         return None
+    signatures, rates = signatures[:, :-1], signatures[:, -1][~np.isnan(signatures[:, -1])]
     distances = np.zeros(len(recordings))
     for unseen in folds == np.unique(folds)[:, None]:
         distances[unseen] = _spread(signatures[~unseen], devices[~unseen]).distance(
             signatures[unseen]
         )
     limit = _FAMILIAR_MARGIN * np.quantile(distances, _FAMILIAR_SHARE, method="higher")
-    return _spread(signatures, devices).model_copy(update={"limit": float(limit)})
+    usual = None
+    if len(rates) >= _FEWEST_TO_BE_FAMILIAR:
+        slowest, fastest = np.quantile(rates, [1 - _FAMILIAR_SHARE, _FAMILIAR_SHARE]).tolist()
+        usual = slowest / _RATE_MARGIN, fastest * _RATE_MARGIN
+    return _spread(signatures, devices).model_copy(
+        update={"limit": float(limit), "rates_bpm": usual}
+    )
 
 
 def _spread(signatures: Floats, devices: np.ndarray) -> Familiarity:

@@ -66,6 +66,8 @@ def _listen(take: Take) -> Arrays:
     analysis = analyze_audio(audio, bundled_detector(), file=take.paths[0])
     return {
         "usable": np.array(analysis.quality.usable),
-        "signature": signature(audio, analysis.mix, analysis.duration_s),
+        "signature": signature(
+            audio, analysis.mix, analysis.duration_s, analysis.respiratory_rate_bpm
+        ),
         "cycles": estimate_cycles(analysis.track, analysis.breaths)[0],
     }
