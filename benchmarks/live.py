@@ -27,7 +27,7 @@ def megabytes(process=None):
 
 def live():
     rows = []
-    for rate, size in (4000, 80), (48_000, 2048), (8000, 4000):
+    for rate, size in (4000, 80), (48_000, 2048), (8000, 2000):
         sound = stetho.simulate(
             duration_s=180, sample_rate=rate, crackles=0.5, wheezes=0.5
         ).recording
@@ -93,5 +93,5 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         live()
         long(int(sys.argv[1]) if sys.argv[1:] else 10)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         server(Path(folder))

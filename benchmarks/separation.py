@@ -16,8 +16,10 @@ from timing import best_of, print_table, run
 
 import stetho
 from stetho.datasets.survey import survey
+from stetho.pipeline.recipe_files import load_recipe
 from stetho.pipeline.saved import model_folder, read_training_audio
 from stetho.pipeline.separators import BUNDLED, load_separator
+from stetho.training.heard import met_by
 from stetho.training.separator.score import score_separator
 from stetho.training.separator.sources import as_sources
 
@@ -67,13 +69,16 @@ def an_hour(work):
 
 def other_stethoscopes(data):
     def sources(name):
-        return as_sources(survey(stetho.load_dataset(data / name)), 0.15, None).recordings
+        return as_sources(
+            survey(stetho.load_dataset(data / name)), load_recipe("mask").task, None
+        ).recordings
 
     hearts = sources("hls-cmds").drop_duplicates("digest").query("label == 'interference'")
     hearts = hearts[~hearts.digest.isin(read_training_audio(model_folder("mask")))]
     rows = []
     for name in "icbhi-unfiltered", "kauh":
         lungs = sources(name).assign(part="all")
+        lungs = lungs[~lungs.patient.isin(met_by([model_folder("mask")], lungs))]
         for method in BUNDLED:
             found = score_separator(load_separator(method), lungs, hearts, (50, 1800))
             scores = (f"{found.metrics[key]:.1f}" for key in ("si_sdr", "alone_si_sdr"))

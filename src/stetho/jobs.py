@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -90,5 +91,7 @@ def _processes(workers: int) -> Any:
     """They stay for the next call, since starting one takes seconds, while these facts hold."""
     from joblib.externals.loky import get_reusable_executor
 
+    # A worker that has grown is replaced between two jobs, which loses nothing.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     facts = str(cache_root()), os.getcwd(), tuple(sys.path)  # noqa: PTH109
     return get_reusable_executor(workers, timeout=120, initializer=settle_in, initargs=facts)

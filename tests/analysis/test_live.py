@@ -59,7 +59,7 @@ def test_real_recordings_give_the_events_of_the_whole_file(data):
     assert count > 10
 
 
-@pytest.mark.parametrize(("rate", "size"), [(4000, 40), (48_000, 2048), (8000, 4000)])
+@pytest.mark.parametrize(("rate", "size"), [(4000, 40), (48_000, 2048), (8000, 2000)])
 def test_an_event_comes_within_two_seconds_of_its_end(rate, size):
     sound = stetho.simulate(duration_s=40, sample_rate=rate, wheezes=1, crackles=1).recording
     _, delays = streamed(sound.samples[0], rate, size)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
@@ -32,7 +33,8 @@ def test_twenty_clients_at_once_each_get_their_own_answer_and_no_audio_is_kept(
     paths = sorted(cohort.parent.glob("audio/*.wav"))[:20]
     with ThreadPoolExecutor(20) as pool:
         answers = list(pool.map(lambda path: upload(client, path).json(), paths))
-    assert answers == [stetho.analyze(path).to_dict() | {"file": path.name} for path in paths]
+    with threadpool_limits(1):  # As in the server: threads round sums differently.
+        assert answers == [stetho.analyze(path).to_dict() | {"file": path.name} for path in paths]
     assert list(scratch.rglob("upload*")) == []
 
 

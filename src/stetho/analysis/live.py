@@ -42,8 +42,8 @@ class LiveEvents:
     def push(self, samples: Floats, *, last: bool = False) -> list[Event]:
         self._samples += len(samples)
         self._levels.push(samples[None])
-        self._scores = np.hstack([self._scores, self._frames.push(samples, last=last)])
-        if not self._scores.size:
+        self._scores = np.hstack([self._scores, new := self._frames.push(samples, last=last)])
+        if not (self._scores if last else new).size:
             return []
         frame_s = self._predictor.frame_s
         futures = [self._track(0)] if last else [self._track(0, eventful) for eventful in (1, 0)]

@@ -5,7 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain, islice
 from pathlib import Path
 
@@ -81,7 +81,7 @@ class MaskSeparator(Separator):
 class NmfSeparator(Separator):
     description: NmfDescription
 
-    @property
+    @cached_property
     def dictionary(self) -> Floats:
         """(shapes, bins in the band), the lung's shapes first."""
         return np.asarray(np.load(io.BytesIO(self.network)))

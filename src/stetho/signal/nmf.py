@@ -8,7 +8,7 @@ import numpy as np
 
 from stetho.arrays import Floats
 
-_FRAMES_AT_ONCE = 160
+_FRAMES_AT_ONCE = 1024
 """Few enough to stay in the processor's cache through all iterations."""
 _FLOOR = np.float32(1e-12)
 
@@ -54,10 +54,11 @@ def soft_mask(magnitudes: Floats, dictionary: Floats, *, wanted: int, iterations
 
 def _update(free: Floats, magnitudes: Floats, fixed: Floats, iterations: int) -> None:
     weights = np.ascontiguousarray(fixed.T / fixed.sum(axis=1))
-    ratios = np.empty_like(magnitudes)
+    ratios, factors = np.empty_like(magnitudes), np.empty_like(free)
+    # It keeps every bin's estimate above 0, and slow denormal numbers out.
+    floor = np.full_like(free, 1e-15)
     for _ in range(iterations):
         np.matmul(free, fixed, out=ratios)
         np.divide(magnitudes, ratios, out=ratios)
-        free *= ratios @ weights
-        # The floor keeps every bin's estimate above 0, and slow denormal numbers out.
-        np.maximum(free, _FLOOR * _FLOOR**0.25, out=free)
+        free *= np.matmul(ratios, weights, out=factors)
+        np.maximum(free, floor, out=free)

@@ -39,7 +39,7 @@ def train_model(
     given = dataset.recordings.dataset.value_counts()
     method: Trainable
     if isinstance(recipe, SeparatorRecipe):
-        dataset = as_sources(dataset, recipe.task.most_pulse, jobs)
+        dataset = as_sources(dataset, recipe.task, jobs)
         method = SeparatorMethod(recipe, dataset, jobs)
     else:
         method = bind(recipe, dataset, Exclusions(), jobs)

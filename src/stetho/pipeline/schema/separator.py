@@ -15,6 +15,8 @@ class SeparationTask(Settings):
     """Where sources are compared: they are filtered to this, and then mixed at equal power."""
     most_pulse: Share = 1.0
     """Patients' lung recordings with a clearer heartbeat than this are no clean sources."""
+    spared: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """By dataset: diagnoses whose patients are only tested on, so that studies can test on them."""
 
 
 class Dictionaries(Settings):

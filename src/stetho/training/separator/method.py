@@ -152,8 +152,13 @@ class SeparatorMethod:
 
         def mixtures(table: pd.DataFrame) -> Mixtures:
             lungs, others = (table[table.label == label] for label in (LUNG, INTERFERENCE))
-            alike = lungs[lungs.dataset.isin(others.dataset)]
-            return Mixtures(recipe, settings.crop_frames, *map(self._read, (lungs, alike, others)))
+            alike = lungs.dataset.isin(others.dataset)
+            groups = [
+                self._read(own)
+                for _, own in (lungs if alike.all() else lungs[~alike]).groupby("dataset")
+            ]
+            own = self._read(lungs[alike]), self._read(others)
+            return Mixtures(recipe, settings.crop_frames, groups, *own)
 
         torch.manual_seed(recipe.seed)
         network = MaskNetwork(settings, recipe.features.window // 2 + 1)

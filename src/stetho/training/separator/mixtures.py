@@ -16,13 +16,16 @@ from stetho.signal.stft import stft
 
 
 class Mixtures:
-    """Batch number n is always the same. `alike` are `lungs` from the interference's dataset."""
+    """Batch number n is always the same.
+
+    Each group of `lungs` is drawn equally often. `alike` are those from the interference's dataset.
+    """
 
     def __init__(
         self,
         recipe: SeparatorRecipe,
         frames: int,
-        lungs: Sequence[Floats],
+        lungs: Sequence[Sequence[Floats]],
         alike: Sequence[Floats],
         interference: Sequence[Floats],
     ) -> None:
@@ -47,8 +50,8 @@ class Mixtures:
 
     def _pair(self, rng: Generator) -> tuple[Complexes, Complexes]:
         band = self._band if rng.random() < 0.65 else 1
-        alone = rng.random() < 0.15
-        if self._alike and rng.random() < 0.45:
+        alone = rng.random() < 0.17
+        if self._alike and rng.random() < 0.43:
             # The hardest pairs, which share a stethoscope and a room, stay as they were recorded.
             lung, other = (
                 self._spectra(self._crop(rng, sources, slowest=0.85, fastest=1.15), band)
@@ -56,7 +59,7 @@ class Mixtures:
             )
             decibels = rng.normal(0, 2.5)
         else:
-            lung = self._spectra(self._lung(rng), band * self._response(rng, 0.5, muffled=0.15))
+            lung = self._spectra(self._lung(rng), band * self._response(rng, 0.6, muffled=0.3))
             other = self._spectra(self._other(rng), band * self._response(rng, 0.4, muffled=0.5))
             decibels = rng.normal(-1, 5)
         return lung, lung if alone else lung + np.float32(10 ** (decibels / 20)) * other
@@ -73,7 +76,8 @@ class Mixtures:
                 seed=rng,
             )
             return np.asarray(truth.recording.samples[0])
-        return self._crop(rng, self._lungs, slowest=0.55, fastest=1.3)
+        group = self._lungs[int(rng.integers(len(self._lungs)))]
+        return self._crop(rng, group, slowest=0.55, fastest=1.3)
 
     def _other(self, rng: Generator) -> Floats:
         if rng.random() < 0.12:

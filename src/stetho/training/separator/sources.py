@@ -10,6 +10,7 @@ from stetho.arrays import Floats
 from stetho.datasets.dataset import Dataset
 from stetho.datasets.takes import takes_of
 from stetho.jobs import run_jobs
+from stetho.pipeline.schema.separator import SeparationTask
 from stetho.progress import progress
 from stetho.signal.filters import moving_average
 from stetho.signal.stft import power_spectrogram
@@ -20,7 +21,7 @@ _PULSE_RATE = 1000
 _SHORTEST_S = 2
 
 
-def as_sources(dataset: Dataset, most_pulse: float, jobs: int | None) -> Dataset:
+def as_sources(dataset: Dataset, task: SeparationTask, jobs: int | None) -> Dataset:
     """Keep the clean sources of a surveyed dataset, with `lung` or `interference` as their label.
 
     The `kind` column, or else the label, names interference: `heart` or `interference`.
@@ -34,13 +35,15 @@ def as_sources(dataset: Dataset, most_pulse: float, jobs: int | None) -> Dataset
         label=np.where(interferes, INTERFERENCE, LUNG),
         patient=table.patient.mask(recorded_apart, table.digest),
     )
+    for name, diagnoses in task.spared.items():
+        table.loc[(table.dataset == name) & table.diagnosis.isin(diagnoses), "split"] = "test"
     wanted = ~kind.isin(["mixture"]) & ~table.poor_quality.fillna(False).astype(bool)
     wanted &= table.duration_s >= _SHORTEST_S
-    if most_pulse < 1:
+    if task.most_pulse < 1:
         own = table[wanted & ~recorded_apart]
         found = run_jobs(lambda take: pulse(read_mono(take, _PULSE_RATE)), takes_of(own), jobs=jobs)
         pulses = pd.Series(list(progress(found, "Heartbeats", total=len(own))), own.index)
-        wanted[pulses.index[pulses > most_pulse]] = False
+        wanted[pulses.index[pulses > task.most_pulse]] = False
     return replace(dataset, recordings=table[wanted])
 
 
