@@ -106,7 +106,8 @@ def checked(model: type[Model], content: Mapping[str, Any], name: str) -> Model:
 
 def _typed_path(location: Iterable[str | int], content: Any) -> list[str]:
     """The keys as a user types them: Pydantic also lists a stage's `kind`, and a list's index."""
-    path, tagged = [], False
+    path: list[str] = []
+    tagged = False
     for part in location:
         if isinstance(part, int):
             content = (

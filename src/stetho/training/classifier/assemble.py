@@ -22,7 +22,8 @@ def to_copy(settings: Augment, training: pd.DataFrame) -> pd.DataFrame:
     """The training samples that get changed copies."""
     if settings.classes == "all":
         return training
-    return training[training.label != training.label.mode()[0]]
+    largest = str(training.label.mode()[0])
+    return training[training.label != largest]
 
 
 def assemble(
