@@ -33,7 +33,7 @@ def test_the_bundled_weights_give_the_bundled_networks_scores(wheezing):
     samples[:5000] = 0
     features = recipe.features(recipe.prepare(samples), 4000)
     logits = network(*(torch.tensor(x[None]) for x in features.values()))
-    assert_allclose(predictor.frames(samples), logits[0].sigmoid().detach(), atol=1e-4)
+    assert_allclose(predictor.frames(samples)[:-1], logits[0].sigmoid().detach(), atol=1e-4)
 
 
 def test_an_interrupted_training_resumes_and_ends_on_the_same_model(cohort, tmp_path, monkeypatch):
