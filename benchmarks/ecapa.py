@@ -72,13 +72,8 @@ def explaining(dataset, work):
     file = next(
         p for p in dataset.recordings.path if stetho.analyze(p, model=work / "model").explain()
     )
-    times = [
-        min(
-            run([*ANALYZE, file, "--out", work / f"{name}{n}", "--model", name])[0]
-            for n in range(5)
-        )
-        for name in ("detector", str(work / "model"))
-    ]
+    command = [*ANALYZE, file, "--out", work / "report", "--model"]
+    times = [run([*command, model], 5)[0] for model in ("detector", work / "model")]
     cells = [f"{s:.2f} s" for s in times]
     header = ["`analyze` with its report", "with `--model` and its explanation", "ratio"]
     print_table(header, [[*cells, f"{times[1] / times[0]:.1f}"]])

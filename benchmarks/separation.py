@@ -61,7 +61,7 @@ def an_hour(work):
     file, rows = simulated(work / "hour.wav", 44_100, times=240), []
     for method in BUNDLED:
         seconds, megabytes = run(
-            [STETHO, "separate", file, "--out", work, "--method", method, "--replace"]
+            [STETHO, "separate", file, "--out", work / "parts", "--method", method]
         )
         rows.append([f"`{method}`", f"{seconds:.1f} s", f"{megabytes:.0f} MB"])
     print_table(["`separate`, an hour at 44.1 kHz", "time", "memory"], rows)

@@ -2,9 +2,11 @@
 
 import asyncio
 import base64
+import ctypes
 import hashlib
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +73,10 @@ def create_app(
             with analyzed(file, predictor, limits) as result:
                 return JSONResponse(content(result), headers={"Cache-Control": "no-store"})
 
-        return await asyncio.wrap_future(workers.submit(work))
+        try:
+            return await asyncio.wrap_future(workers.submit(work))
+        finally:
+            workers.submit(_return_memory)
 
     @app.exception_handler(RequestValidationError)
     async def misformed(request: Request, error: Exception) -> JSONResponse:
@@ -109,6 +114,12 @@ def _report(result: Result) -> dict[str, object]:
         "labels": format_labels(result.labels()),
         "csv": csv_text(row, [row.values()]),
     }
+
+
+def _return_memory() -> None:
+    """glibc keeps what its threads have freed until it is asked. Others have no such call."""
+    with suppress(AttributeError, OSError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _policy() -> str:
