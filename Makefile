@@ -21,6 +21,7 @@ benchmark: .venv/dev
 	$(BIN)/python benchmarks/separation.py $(DATA)
 	$(BIN)/python benchmarks/var.py
 	$(BIN)/python benchmarks/live.py
+	$(BIN)/python benchmarks/scale.py
 	$(if $(DATA),$(BIN)/python benchmarks/crnn.py $(DATA)/icbhi $(DATA)/kauh)
 	$(if $(DATA),$(BIN)/python benchmarks/ecapa.py $(DATA)/icbhi)
 	$(if $(DATA),$(BIN)/python benchmarks/trees.py $(DATA)/sprsound)

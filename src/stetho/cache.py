@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 from platformdirs import user_cache_path
@@ -52,7 +53,8 @@ def code_hash(patterns: tuple[str, ...]) -> str:
 
 def cached(path: Path, compute: Callable[[], Arrays]) -> Arrays:
     """Load the arrays at `path`, or compute and store them. Runs may share a cache."""
-    with suppress(OSError), np.load(path) as stored:
+    # A power cut can leave an entry empty or short, and it is then made again.
+    with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as stored:
         return dict(stored)
     arrays = compute()
     # A cache that cannot be written costs only time.

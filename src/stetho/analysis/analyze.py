@@ -9,6 +9,7 @@ from stetho.analysis.channels import Mix, choose_mix
 from stetho.analysis.classify import classify, reasons
 from stetho.analysis.events import find_events
 from stetho.analysis.explain import Evidence
+from stetho.analysis.per_breath import with_events
 from stetho.analysis.phases import Phases, estimate_cycles, phases_from_sound
 from stetho.analysis.quality import find_spoiled, judge_quality
 from stetho.analysis.result import Analysis, Finding
@@ -89,7 +90,7 @@ def interpret(track: Track, mix: Mix, model: DetectorDescription, file: str | No
         quality=quality,
         findings=findings,
         events=tuple(sorted(events, key=lambda event: event.start_s)),
-        breaths=tuple(breaths),
+        breaths=with_events(breaths, events),
         respiratory_rate_bpm=rate,
         phases=phases_from_sound(track, breaths, wheezes) if rate else None,
         prediction=None,
@@ -106,7 +107,8 @@ def _with_airflow(analysis: Analysis, cycles: Floats) -> Analysis:
         return _noted(analysis, "The airflow shows no whole breath, so it was not used.")
     starts = cycles[:, 0].tolist()
     ends = [*starts[1:], *cycles[-1:, -1].tolist()]
-    breaths = tuple(Span(*times, "breath") for times in zip(starts, ends, strict=True))
+    spans = [Span(*times, "breath") for times in zip(starts, ends, strict=True)]
+    breaths = with_events(spans, analysis.events)
     rate = float(60 / np.median(np.diff(starts))) if len(starts) > 1 else None
     if rate and (heard := analysis.respiratory_rate_bpm) and not 0.7 < rate / heard < 1.4:
         analysis = _noted(

@@ -9,19 +9,38 @@ from stetho.analysis.track import Track
 from stetho.arrays import Floats, Mask
 from stetho.audio.labels import Span
 from stetho.pipeline.calibration import Calibration
+from stetho.pipeline.frames import CLICKS, PITCH, PROMINENCE
 from stetho.signal.filters import moving_average
 from stetho.signal.runs import find_runs
 
+RHONCHI_UNDER_HZ = 200
+
 _EDGE_SHARE = 0.5
-"""An event reaches as far as its probability stays above this share of the threshold."""
+"""An event lasts while its frames' own probability stays above this share of the threshold."""
 
 
 @dataclass(frozen=True)
 class Event(Span):
     probability: float
+    pitch_hz: int | None = None
+    """A wheeze's."""
+    crackles: int | None = None
+    """About how many a stretch of crackles holds."""
+
+    @property
+    def kind(self) -> str:
+        """The label, or `rhonchi` for a low-pitched wheeze."""
+        return "rhonchi" if self.pitch_hz and self.pitch_hz < RHONCHI_UNDER_HZ else self.label
 
     def to_dict(self) -> dict[str, Any]:
-        return self.times() | {"label": self.label, "probability": round(self.probability, 4)}
+        return self.times() | {
+            "label": self.label,
+            "probability": round(self.probability, 4),
+            "kind": self.kind,
+            "duration_s": round(self.length, 3),
+            "pitch_hz": self.pitch_hz,
+            "crackles": self.crackles,
+        }
 
 
 def smoothed_scores(track: Track, label: str, clear: Mask, smooth_frames: int) -> Floats:
@@ -31,15 +50,29 @@ def smoothed_scores(track: Track, label: str, clear: Mask, smooth_frames: int) -
     return moving_average(padded, smooth_frames)[smooth_frames:-smooth_frames] * clear
 
 
+def evidence(track: Track, label: str, clear: Mask, calibration: Calibration) -> Floats:
+    """A finding's smoothed scores, lowered where little like it was heard just before.
+
+    A lung sound comes back with each breath, and a knock does not.
+    """
+    smoothed = smoothed_scores(track, label, clear, calibration.smooth_frames)
+    if not (memory := calibration.memory_frames):
+        return smoothed
+    energy = np.convolve(np.square(track.scores[label] * clear), np.ones(memory))[: len(clear)]
+    heard = np.clip(np.arange(1, len(clear) + 1), calibration.fewest_frames, memory)
+    return np.asarray(np.sqrt(smoothed * np.minimum(smoothed, np.sqrt(energy / heard))))
+
+
 def find_events(
     track: Track, label: str, clear: Mask, calibration: Calibration
 ) -> tuple[float, list[Event]]:
     """The recording's probability of a finding, which is its likeliest event's, and the events."""
     line = calibration.findings[label].recording
-    probabilities = line(smoothed_scores(track, label, clear, calibration.smooth_frames))
+    probabilities = line(evidence(track, label, clear, calibration))
+    alone = line(smoothed_scores(track, label, clear, calibration.smooth_frames))
     events = [
-        Event(*track.seconds(run), label, peak)
-        for run in find_runs((probabilities >= _EDGE_SHARE * line.threshold) & clear, bridge=1)
+        _measured(track, run, label, peak)
+        for run in find_runs((alone >= _EDGE_SHARE * line.threshold) & clear, bridge=1)
         if (peak := float(probabilities[run].max())) >= line.threshold
     ]
     return float(probabilities.max()), events
@@ -55,3 +88,20 @@ def span_score(track: Track, label: str, clear: Mask, start_s: float, end_s: flo
     return float(
         np.sqrt(np.square(scores[clear[frames]] if clear[frames].any() else scores).mean())
     )
+
+
+def pitch_of(track: Track, frames: slice) -> int:
+    """The median pitch of a stretch, to 5 Hz, in which the clearest wheezing counts most."""
+    pitch_hz, scores = track.scores[PITCH][frames], track.scores["wheeze"][frames]
+    order = np.argsort(pitch_hz)
+    below = np.cumsum((scores * np.maximum(track.scores[PROMINENCE][frames], 0.01) ** 3)[order])
+    return 5 * round(float(pitch_hz[order[np.searchsorted(below, below[-1] / 2)]]) / 5)
+
+
+def _measured(track: Track, frames: slice, label: str, probability: float) -> Event:
+    times = track.seconds(frames)
+    if label == "wheeze":
+        return Event(*times, label, probability, pitch_hz=pitch_of(track, frames))
+    # The network has heard at least one, even if none is sharp enough to count.
+    count = max(1, round(float(track.scores[CLICKS][frames].sum())))
+    return Event(*times, label, probability, crackles=count)

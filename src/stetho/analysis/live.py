@@ -86,7 +86,8 @@ class LiveEvents:
         return replace(event, start_s=start * frame_s, end_s=end_s)
 
     def _forget(self, clear: Mask) -> None:
-        cut = min(self._given.values()) - self._first - 2 * _CONTEXT
+        needed = self._calibration.memory_frames + 2 * _CONTEXT
+        cut = min(self._given.values()) - self._first - needed
         # A long spoiled stretch may owe its certainty to a frame before the cut.
         if cut > _CONTEXT and np.array_equal(
             find_spoiled(self._track(cut, 1))[0][_CONTEXT:], clear[cut + _CONTEXT :]

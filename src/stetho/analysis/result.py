@@ -1,11 +1,13 @@
 """What was found in one recording."""
 
 from dataclasses import dataclass, field
+from statistics import median_low
 from typing import Any
 
 from stetho.analysis.channels import Mix
 from stetho.analysis.classify import Prediction
 from stetho.analysis.events import Event, span_score
+from stetho.analysis.per_breath import Breath, breath_at
 from stetho.analysis.phases import Phases
 from stetho.analysis.quality import Quality
 from stetho.analysis.track import Track
@@ -28,7 +30,7 @@ class Analysis:
     quality: Quality
     findings: dict[str, Finding]
     events: tuple[Event, ...]
-    breaths: tuple[Span, ...]
+    breaths: tuple[Breath, ...]
     respiratory_rate_bpm: float | None
     phases: Phases | None
     """None if there is no airflow, and the sound cannot tell."""
@@ -42,6 +44,12 @@ class Analysis:
     @property
     def duration_s(self) -> float:
         return self.track.duration_s
+
+    @property
+    def wheeze_pitch_hz(self) -> int | None:
+        """The median over the wheezes."""
+        pitches = [event.pitch_hz for event in self.events if event.pitch_hz]
+        return median_low(pitches) if pitches else None
 
     def score(self, start_s: float, end_s: float) -> dict[str, float]:
         """The probability of each finding within a stretch, calibrated on single breaths."""
@@ -57,6 +65,12 @@ class Analysis:
     def phase_of(self, event: Span) -> str | None:
         """The part of the breath that an event falls in, if that is known or can be told."""
         return self.phases.part_of(event) if self.phases else None
+
+    def breath_share(self, event: Span) -> float | None:
+        """The share of its breath that an event fills, if it falls in one."""
+        if (own := breath_at(self.breaths, event.at(0.5))) is None:
+            return None
+        return round(self.breaths[own].overlap(event) / self.breaths[own].length, 2)
 
     def labels(self) -> list[Span]:
         """Everything that has a time, for a label track."""
@@ -81,8 +95,12 @@ class Analysis:
                 label: {"probability": round(finding.probability, 4), "present": finding.present}
                 for label, finding in self.findings.items()
             },
-            "events": [event.to_dict() | {"phase": self.phase_of(event)} for event in self.events],
-            "breaths": [breath.times() for breath in self.breaths],
+            "events": [
+                event.to_dict()
+                | {"phase": self.phase_of(event), "breath_share": self.breath_share(event)}
+                for event in self.events
+            ],
+            "breaths": [breath.to_dict() for breath in self.breaths],
             "respiratory_rate_bpm": None if rate is None else round(rate, 1),
             "phases": self.phases
             and {

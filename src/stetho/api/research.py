@@ -39,6 +39,7 @@ def train(
     *,
     data: Data,
     out: PathLike,
+    start: PathLike | None = None,
     profile: str = "standard",
     overrides: Mapping[str, object] | None = None,
     note: str = "",
@@ -46,12 +47,14 @@ def train(
 ) -> Description:
     """Fit a recipe on `data`, and save the model in the new folder `out`.
 
+    `start` is a model to go on from: a folder, or `"bundled"` to adapt the bundled detector.
     An interrupted call resumes when it is made again. `note` is shown beside the model's results,
     for what a reader must know about the data.
     """
     from stetho.reports.pages import model_card
     from stetho.training.train import train_model
 
+    overrides = {**(overrides or {})} | ({"model.start": os.fspath(start)} if start else {})
     settings = load_recipe(os.fspath(recipe), profile=profile, overrides=overrides)
     folder = new_folder(out)
     dataset = surveyed(data, jobs)

@@ -68,7 +68,7 @@ def reproduce(
 
     With `out`, the tables and a report are written there, and each run to `PROTOCOL/VARIATION`.
     """
-    from stetho.experiments.pretrain import with_pretraining
+    from stetho.experiments.pretrain import pretrained, starting_from
     from stetho.experiments.runner import run_recipe
     from stetho.experiments.study import plan_study
     from stetho.reports.run_folder import check_free_for_study, write_report, write_run, write_study
@@ -94,12 +94,15 @@ def reproduce(
     runs: dict[str, dict[str, Results]] = {}
     appendix: dict[str, Table] = {}
     reported: dict[str, str] = {}
+    starts: dict[str, Path] = {}
     work = progress(zip(steps, setups, strict=True), "Runs", total=len(steps))
     with on_cluster(cluster):
         for (step, dataset), setup in work:
             recipe, variation = step.recipe, plan.study.variations[step.name]
             if step.pretrain:
-                recipe = with_pretraining(recipe, step.pretrain[0], pooled(step.pretrain[1]), jobs)
+                if (key := repr(step.pretrain)) not in starts:
+                    starts[key] = pretrained(step.pretrain[0], pooled(step.pretrain[1]), jobs)
+                recipe = starting_from(starts[key], recipe)
             columns = [find_column(dataset.recordings, name) for name in variation.by]
             run = run_recipe(recipe, dataset, setup, by=columns, jobs=jobs)
             results = runs.setdefault(step.protocol, {})[step.name] = run.results

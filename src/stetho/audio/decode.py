@@ -11,10 +11,12 @@ import numpy as np
 from av.container import InputContainer
 
 from stetho.arrays import Floats
+from stetho.audio.length import check_length
 from stetho.audio.recording import (
     BLOCK_VALUES,
     Audio,
     Recording,
+    check_channels,
     check_finite,
     check_sample_rate,
     to_float,
@@ -50,25 +52,29 @@ class AudioFile:
 
 def open_audio(path: str | os.PathLike[str]) -> Audio:
     """Open a file of any length: a short one is read at once, a long one as it is used."""
-    blocks = _decode(os.fspath(path))
-    first = next(blocks)
-    check_sample_rate(first.sample_rate, os.fspath(path))
-    if next(blocks, None) is None:
-        return first
-    return AudioFile(os.fspath(path), first.sample_rate, first.channels)
+    audio = _open(os.fspath(path))
+    check_sample_rate(audio.sample_rate, os.fspath(path))
+    return audio
 
 
 def read_audio(path: str | os.PathLike[str]) -> Recording:
     """Read a whole file, with all of its channels, at its own sample rate."""
-    recording = read_signal(path)
-    check_sample_rate(recording.sample_rate, os.fspath(path))
-    return recording
+    return Recording.of(open_audio(path))
 
 
 def read_signal(path: str | os.PathLike[str]) -> Recording:
     """The same for what need not be sound, such as airflow, and may have any rate."""
-    blocks = list(_decode(os.fspath(path)))
-    return Recording(np.hstack([block.samples for block in blocks]), blocks[0].sample_rate)
+    return Recording.of(_open(os.fspath(path)))
+
+
+def _open(path: str) -> Audio:
+    blocks = _decode(path)
+    first = next(blocks)
+    if next(blocks, None) is None:
+        return first
+    with _container(path) as container:
+        check_length(container, path)
+    return AudioFile(path, first.sample_rate, first.channels)
 
 
 def _decode(path: str) -> Iterator[Recording]:
@@ -121,6 +127,7 @@ def _blocks(container: InputContainer, path: str) -> Iterator[Recording]:
     for frame in container.decode(audio=0):
         if not rate:
             rate, channels = frame.sample_rate, frame.layout.nb_channels
+            check_channels(channels, path)
         elif (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
             raise InputError(f"{path}: the sample rate or channel count changes midway.")
         samples = frame.to_ndarray()

@@ -20,6 +20,10 @@ class Span:
         """To the millisecond, as results give them."""
         return {"start_s": round(self.start_s, 3), "end_s": round(self.end_s, 3)}
 
+    def overlap(self, other: "Span") -> float:
+        """The seconds that the two share."""
+        return max(0, min(self.end_s, other.end_s) - max(self.start_s, other.start_s))
+
     def at(self, share: float) -> float:
         """The time by which `share` of the span has passed."""
         return self.start_s + share * self.length

@@ -12,6 +12,7 @@ from stetho.errors import InputError
 
 LOWEST_RATE_HZ = 2_000
 HIGHEST_RATE_HZ = 384_000
+MOST_CHANNELS = 256
 BLOCK_VALUES = 2**21
 """Samples, over all channels, that are handled at once: 8 MB whatever the recording's length."""
 
@@ -56,9 +57,15 @@ class Recording:
             raise InputError("samples: the array is empty.")
         check_sample_rate(sample_rate, "samples")
         array = np.atleast_2d(array)
+        check_channels(min(array.shape), "samples")
         scaled = to_float(array.T if array.shape[0] > array.shape[1] else array)
         check_finite(scaled, "samples")
         return cls(scaled, round(sample_rate))
+
+    @classmethod
+    def of(cls, audio: Audio) -> Self:
+        """Read all of `audio` into memory."""
+        return cls(np.hstack([*audio.blocks()]), audio.sample_rate)
 
     @property
     def channels(self) -> int:
@@ -93,6 +100,11 @@ def check_sample_rate(sample_rate: float, name: str) -> None:
             f"{name}: a sample rate of {sample_rate:g} Hz is outside the supported "
             f"{LOWEST_RATE_HZ:,} to {HIGHEST_RATE_HZ:,} Hz."
         )
+
+
+def check_channels(channels: int, name: str) -> None:
+    if channels > MOST_CHANNELS:
+        raise InputError(f"{name}: it has {channels:,} channels, and the limit is {MOST_CHANNELS}.")
 
 
 def check_finite(samples: Floats, name: str) -> None:

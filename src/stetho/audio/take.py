@@ -38,10 +38,7 @@ class Take:
         return _Without(audio, number - 1)
 
     def _joined(self) -> Recording:
-        sounds = map(self._sound, self.paths)
-        first, *others = files = [
-            Recording(np.hstack([*x.blocks()]), x.sample_rate) for x in sounds
-        ]
+        first, *others = files = [Recording.of(self._sound(path)) for path in self.paths]
         for path, other in zip(self.paths[1:], others, strict=True):
             apart = abs(other.duration_s - first.duration_s) > _SLACK_S
             if apart or other.sample_rate != first.sample_rate:

@@ -25,6 +25,9 @@ def train(
     data: Data,
     out: Annotated[Path, Option(metavar="MODEL_DIR", help="A new folder for the model.")],
     more_data: MoreData = None,
+    start: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="Adapt `bundled`, or a model's folder.")
+    ] = None,
     profile: Profile = "standard",
     overrides: Overrides = None,
     note: Annotated[str, Option(metavar="TEXT", help="A remark to show beside the results.")] = "",
@@ -38,6 +41,7 @@ def train(
         recipe,
         data=data,
         out=out,
+        start=start,
         profile=profile,
         overrides=parsed(overrides),
         note=note,

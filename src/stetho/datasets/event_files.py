@@ -2,18 +2,20 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from stetho.datasets.dataset import findings_in
 from stetho.datasets.tables import Table, read_table, read_text, to_label, to_number
 from stetho.errors import InputError
 
+_FINDINGS = ["crackle", "wheeze"]
 _COLUMNS = ["start", "end", "label"]
 _ALIASES = {"start_s": "start", "end_s": "end", "onset": "start", "offset": "end", "stop": "end"}
 
 
 def read_events(path: Path) -> pd.DataFrame:
-    """The columns of `Dataset.events`, but for `recording`."""
+    """The columns of `Dataset.events`, but for `recording`. A `breath` has the sounds in it."""
     is_track = path.suffix.lower() == ".txt"
     table = _label_track(path) if is_track else read_table(path, _COLUMNS, _ALIASES)
     start, end = (table.column(name, to_number, required=True) for name in ("start", "end"))
@@ -22,8 +24,16 @@ def read_events(path: Path) -> pd.DataFrame:
     # A point label marks a moment, about as long as a crackle.
     end = end.mask(end == start, start + 0.01)
     labels = table.column("label", to_label, required=True)
-    findings = pd.DataFrame([findings_in(label) for label in labels], labels.index)
-    return findings.assign(start_s=start, end_s=end, label=labels, cycle=False)
+    findings = pd.DataFrame([findings_in(label) for label in labels], labels.index, _FINDINGS, bool)
+    events = findings.assign(start_s=start, end_s=end, label=labels, cycle=labels == "breath")
+    # These are in the tracks that `stetho analyze` writes, which users correct.
+    events = events[[not label.startswith(("spoiled:", "unusable:")) for label in labels]].copy()
+    middles = ((events.start_s + events.end_s) / 2).to_numpy(float)
+    for name in _FINDINGS:
+        sounds = np.sort(middles[events[name]])
+        before, by_end = (np.searchsorted(sounds, events[c]) for c in ("start_s", "end_s"))
+        events[name] |= events.cycle & (by_end > before)
+    return events
 
 
 def _label_track(path: Path) -> Table:

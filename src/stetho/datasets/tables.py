@@ -20,6 +20,8 @@ from stetho.errors import InputError, UsageError
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null"}
 _YES = {"yes", "y", "true", "1", "1.0", "1,0", "present"}
 _NO = {"no", "n", "false", "0", "0.0", "0,0", "absent"}
+MOST_BYTES = 500_000_000
+"""Of a text file, or of a workbook once it is unpacked."""
 _WORKBOOKS = (".xlsx", ".xlsm")
 _ROWS_ABOVE_HEADER = 30
 _PAST_THE_END = "\n" * 9
@@ -81,6 +83,7 @@ def read_table(
 def read_text(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"{path}: the file does not exist.")
+    _check_size(path, path.stat().st_size)
     # What Excel and Notepad write. Mess is no reason to refuse: ids and paths look like it.
     text = from_bytes(
         path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
@@ -125,6 +128,13 @@ def to_yes_no(text: str) -> bool:
     return text.lower() in _YES
 
 
+def _check_size(path: Path, size: int) -> None:
+    if size > MOST_BYTES:
+        raise InputError(
+            f"{path}: it holds {size / 1e6:,.0f} MB, and the limit is {MOST_BYTES / 1e6:.0f} MB."
+        )
+
+
 def _renamed(names: list[str], aliases: Mapping[str, str]) -> list[str]:
     return [name if aliases.get(name) in names else aliases.get(name, name) for name in names]
 
@@ -135,6 +145,8 @@ def _readings(path: Path) -> Iterator[Rows]:
         raise InputError(f"{path}: this format is not read. Save it as .xlsx or CSV.")
     if path.suffix.lower() in _WORKBOOKS and path.is_file():
         try:
+            with zipfile.ZipFile(path) as workbook:
+                _check_size(path, sum(part.file_size for part in workbook.infolist()))
             sheets = pd.read_excel(
                 path, None, header=None, dtype=str, na_filter=False, engine="openpyxl"
             )

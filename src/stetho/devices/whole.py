@@ -7,12 +7,13 @@ import onnx
 from onnxscript import optimizer
 
 from stetho.analysis.channels import Mix
-from stetho.analysis.events import smoothed_scores
+from stetho.analysis.events import evidence
 from stetho.analysis.track import listen
 from stetho.arrays import Floats
 from stetho.audio.recording import Recording
 from stetho.devices.front_end import classifier_picture, detector_inputs
 from stetho.errors import UsageError
+from stetho.pipeline.calibration import Calibration
 from stetho.pipeline.feature_stages import Spectrogram
 from stetho.pipeline.predictor import ClassPredictor, FramePredictor
 from stetho.pipeline.tasks import Windows
@@ -35,6 +36,7 @@ class WholeDetector:
             "output_shape": [len(model.labels), "frames"],
             "thresholds": {k: x.recording.threshold for k, x in model.calibration.findings.items()},
             **model.segment.model_dump(exclude={"kind"}),
+            "past_frames": model.segment.past_frames + model.calibration.memory_frames,
         }
 
     def graph(self) -> onnx.ModelProto:
@@ -42,13 +44,11 @@ class WholeDetector:
         sound = graph("Unsqueeze", graph.input(INPUT, [1, "samples"]), [1])
         inputs = detector_inputs(graph, sound, model)
         scores = graph.include(_scores_only(self.predictor.network), inputs, "scores")
-        rows, width = [], model.calibration.smooth_frames
+        rows = []
         for number, label in enumerate(model.labels):
             row = graph("Gather", scores, [number], axis=1)
             if lines := model.calibration.findings.get(label):
-                mean = np.full((1, 1, width), 1 / width)
-                row = graph("Conv", row, mean, pads=[width // 2, (width - 1) // 2])
-                row = graph("Clip", row, 1e-7, 1 - 1e-7)
+                row = graph("Clip", _evidence(graph, row, model.calibration), 1e-7, 1 - 1e-7)
                 log_odds = graph("Log", graph("Div", row, graph("Sub", 1.0, row)))
                 scaled = graph("Mul", log_odds, lines.recording.slope)
                 row = graph("Sigmoid", graph("Add", scaled, lines.recording.bias))
@@ -64,8 +64,7 @@ class WholeDetector:
         rows = {label: track.scores[label] for label in model.labels}
         for label, lines in model.calibration.findings.items():
             clear = np.ones(len(rows[label]), bool)
-            smoothed = smoothed_scores(track, label, clear, model.calibration.smooth_frames)
-            rows[label] = lines.recording(smoothed)
+            rows[label] = lines.recording(evidence(track, label, clear, model.calibration))
         return np.stack(list(rows.values()), dtype=np.float32)
 
     def decisions(self, probabilities: Floats) -> np.ndarray:
@@ -121,6 +120,22 @@ class WholeClassifier:
 
 
 Whole = WholeDetector | WholeClassifier
+
+
+def _evidence(graph: Graph, scores: str, calibration: Calibration) -> str:
+    """As `analysis.events.evidence`."""
+    width, memory = calibration.smooth_frames, calibration.memory_frames
+    mean = np.full((1, 1, width), 1 / width)
+    smoothed = graph("Conv", scores, mean, pads=[width // 2, (width - 1) // 2])
+    if not memory:
+        return smoothed
+    energy, count = (
+        graph("Conv", graph("Pow", scores, power), np.ones((1, 1, memory)), pads=[memory - 1, 0])
+        for power in (2.0, 0.0)
+    )
+    heard = graph("Max", count, float(calibration.fewest_frames))
+    usual = graph("Sqrt", graph("Div", energy, heard))
+    return graph("Sqrt", graph("Mul", smoothed, graph("Min", smoothed, usual)))
 
 
 def _refusal(stage: str, cause: str) -> UsageError:

@@ -14,12 +14,12 @@ CALIBRATION_BINS = 10
 
 
 def mean(values: Floats | Mask, weights: Floats) -> Floats:
-    return _ratio(weights @ values, weights.sum(axis=1))
+    return ratio(weights @ values, weights.sum(axis=1))
 
 
 def defined_mean(values: Floats) -> Floats:
     """The mean of what is not NaN along the last axis."""
-    return _ratio(np.nansum(values, axis=-1), np.isfinite(values).sum(axis=-1))
+    return ratio(np.nansum(values, axis=-1), np.isfinite(values).sum(axis=-1))
 
 
 def median(values: Floats, weights: Floats) -> Floats:
@@ -48,7 +48,7 @@ def auroc(truth: Mask, scores: Floats, weights: Floats) -> Floats:
     sums = _sum_by(bins + size * truth, 2 * size, weights)
     negative, positive = sums[:, :size], sums[:, size + 1 :: 2]
     beaten = np.cumsum(negative, axis=1)[:, 1::2] - negative[:, 1::2] / 2
-    return _ratio((positive * beaten).sum(axis=1), positive.sum(axis=1) * negative.sum(axis=1))
+    return ratio((positive * beaten).sum(axis=1), positive.sum(axis=1) * negative.sum(axis=1))
 
 
 def confusion(truth: Ints, decided: Ints, classes: int, weights: Floats) -> Floats:
@@ -57,12 +57,12 @@ def confusion(truth: Ints, decided: Ints, classes: int, weights: Floats) -> Floa
 
 
 def accuracy(counts: Floats) -> Floats:
-    return _ratio(np.trace(counts, axis1=1, axis2=2), counts.sum(axis=(1, 2)))
+    return ratio(np.trace(counts, axis1=1, axis2=2), counts.sum(axis=(1, 2)))
 
 
 def kappa(counts: Floats) -> Floats:
-    by_chance = _ratio((counts.sum(1) * counts.sum(2)).sum(axis=1), counts.sum(axis=(1, 2)) ** 2)
-    return _ratio(accuracy(counts) - by_chance, 1 - by_chance)
+    by_chance = ratio((counts.sum(1) * counts.sum(2)).sum(axis=1), counts.sum(axis=(1, 2)) ** 2)
+    return ratio(accuracy(counts) - by_chance, 1 - by_chance)
 
 
 def class_metrics(counts: Floats) -> dict[str, Floats]:
@@ -71,11 +71,11 @@ def class_metrics(counts: Floats) -> dict[str, Floats]:
     total = true.sum(axis=1, keepdims=True)
     rejections = total - true - said + hits
     found = {
-        "precision": np.nan_to_num(_ratio(hits, said)),
-        "sensitivity": _ratio(hits, true),
-        "specificity": _ratio(rejections, total - true),
-        "f1": _ratio(2 * hits, true + said),
-        "npv": _ratio(rejections, total - said),
+        "precision": np.nan_to_num(ratio(hits, said)),
+        "sensitivity": ratio(hits, true),
+        "specificity": ratio(rejections, total - true),
+        "f1": ratio(2 * hits, true + said),
+        "npv": ratio(rejections, total - said),
     }
     return {name: np.where(true + said > 0, values, np.nan) for name, values in found.items()}
 
@@ -84,7 +84,7 @@ def against_reference(counts: Floats, reference: int) -> tuple[Floats, Floats]:
     """The challenges' sensitivity, which counts only the exact class, and their specificity."""
     hits, true = np.diagonal(counts, axis1=1, axis2=2), counts.sum(2)
     others = np.arange(counts.shape[1]) != reference
-    return _ratio(hits @ others, true @ others), _ratio(hits[:, reference], true[:, reference])
+    return ratio(hits @ others, true @ others), ratio(hits[:, reference], true[:, reference])
 
 
 def sprsound_score(sensitivity: Floats, specificity: Floats) -> Floats:
@@ -118,7 +118,7 @@ def calibration_error(truth: Ints, probabilities: Floats, weights: Floats) -> Fl
     """The expected gap between probability and frequency, in ten equal bins."""
     claimed, happened = claims(truth, probabilities)
     gaps = np.eye(CALIBRATION_BINS)[calibration_bins(claimed)] * (claimed - happened)[:, None]
-    return _ratio(np.abs(weights @ gaps).sum(axis=1), weights.sum(axis=1))
+    return ratio(np.abs(weights @ gaps).sum(axis=1), weights.sum(axis=1))
 
 
 def calibration_slope(truth: Ints, probabilities: Floats) -> Callable[[Floats], Floats]:
@@ -136,7 +136,7 @@ def calibration_slope(truth: Ints, probabilities: Floats) -> Callable[[Floats], 
         gradient = weights @ (design * (happened - fitted)[:, None])
         a, b, c = (weights @ (x[:, None] ** [0, 1, 2] * (fitted * (1 - fitted))[:, None])).T
         change = [c * gradient[:, 0] - b * gradient[:, 1], a * gradient[:, 1] - b * gradient[:, 0]]
-        return line + _ratio(np.array(change), a * c - b * b).T
+        return line + ratio(np.array(change), a * c - b * b).T
 
     # Where the scores separate the outcomes perfectly, or never vary, no slope exists.
     sides = x[happened], x[~happened]
@@ -152,5 +152,5 @@ def _sum_by(bins: Ints, size: int, weights: Floats) -> Floats:
     return np.stack([np.bincount(bins, row, size) for row in weights]).astype(float, copy=False)
 
 
-def _ratio(numerator: Floats, denominator: Floats) -> Floats:
+def ratio(numerator: Floats, denominator: Floats) -> Floats:
     return numerator / np.where(denominator > 0, denominator, np.nan)

@@ -1,7 +1,7 @@
 """Protocols own all splitting. What learns is handed row numbers, never patients."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -40,6 +40,8 @@ class Splitting(Settings):
     """What the `paper` protocol deals out at random."""
     test_sets: tuple[str, ...] = ()
     """The official splits, datasets or devices to test on; by default, all with unseen patients."""
+    training_patients: NonNegativeInt | None = None
+    """Learn from only this many. With 0, a detector's starting model is scored as it is."""
     test: MinorShare = 0
     """For `train`: the share of patients to test on, of a dataset with no official test set."""
     score_test: bool = True
@@ -112,6 +114,16 @@ def make_folds(
             train, validation = (parts.index[parts == p].to_numpy() for p in (TRAIN, VALIDATION))
             folds.append(Fold(name, repeat, train, validation, np.flatnonzero(test)))
     return folds
+
+
+def with_few_patients(samples: pd.DataFrame, fold: Fold, settings: Splitting) -> Fold:
+    """Keep `training_patients` of a fold's, drawn at random. A greater number keeps those too."""
+    if settings.training_patients is None:
+        return fold
+    patients = samples.patient[fold.train]
+    rng = np.random.default_rng([settings.seed, fold.repeat])
+    drawn = rng.permutation(sorted(set(patients)))[: settings.training_patients]
+    return replace(fold, train=fold.train[patients.isin(drawn)])
 
 
 def check_classes(samples: pd.DataFrame, folds: list[Fold], protocol: str) -> None:

@@ -82,7 +82,7 @@ class Results(LevelledScores):
     findings: dict[str, Scores]
     """For the detector: crackles, wheezes and either, each as a two-class problem."""
     detector: tuple[HeldOut, ...] = ()
-    """For a finished detector: its model card's figures, on this data."""
+    """For a detector: its model card's figures, on this data."""
     folds: tuple[FoldScores, ...]
     over_folds: dict[str, Spread]
     subgroups: tuple[Subgroup, ...]

@@ -12,12 +12,20 @@ from stetho.datasets.dataset import Dataset
 from stetho.errors import InputError
 from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION
 from stetho.evaluation.intervals import mean_estimates
-from stetho.evaluation.protocols import Fold, check_classes, make_folds, shares_patients
+from stetho.evaluation.protocols import (
+    Fold,
+    check_classes,
+    make_folds,
+    shares_patients,
+    with_few_patients,
+)
 from stetho.experiments.results import Embedding, Run, Setup
 from stetho.experiments.robustness import noises_of
 from stetho.experiments.summarise import describe_data, summarise
 from stetho.jobs import cores, run_jobs
+from stetho.pipeline.saved import HeldOut
 from stetho.pipeline.schema import AnyRecipe
+from stetho.pipeline.schema.detector import DetectorRecipe
 from stetho.progress import progress
 from stetho.training.changes import Noise
 from stetho.training.exclusions import Exclusions
@@ -57,7 +65,11 @@ def run_recipe(
     samples = method.samples
     folds = make_folds(samples, setup.protocol, recipe.protocol, dataset.recordings)
     folds = _without_heard(folds, samples, met_by(method.inherited, dataset.recordings), exclusions)
-    check_classes(samples, folds, setup.protocol)
+    scored, whole = method.scored(folds)
+    folds = [with_few_patients(samples, fold, recipe.protocol) for fold in folds]
+    # A detector learns findings, and needs no example of each of their combinations.
+    if not isinstance(recipe, DetectorRecipe):
+        check_classes(samples, folds, setup.protocol)
     for fold in folds:
         method.check(fold.validation)
     method.warm(folds)
@@ -72,8 +84,8 @@ def run_recipe(
 
     results, predictions = summarise(
         setup,
-        samples,
-        folds,
+        scored,
+        whole,
         pd.concat(each.predictions for each in outcomes).sort_index(),
         exclusions=exclusions,
         shares_patients=shares_patients(samples, folds),
@@ -82,7 +94,10 @@ def run_recipe(
         noisy={noise: pd.concat(each.noisy[noise] for each in outcomes) for noise in noises},
     )
     notes = *method.notes, *namesakes(method.inherited, predictions.patient)
-    results = results.model_copy(update={"warnings": (*notes, *results.warnings)})
+    cards = tuple(card for each in outcomes for card in each.cards)
+    results = results.model_copy(
+        update={"warnings": (*notes, *results.warnings), "detector": cards}
+    )
     if len(explained := pd.concat(each.explained for each in outcomes)):
         measures = mean_estimates(explained.patient, explained.drop(columns="patient"))
         results = results.model_copy(update={"explanations": measures})
@@ -108,6 +123,7 @@ class _Outcome:
     exclusions: Exclusions
     noisy: dict[Noise, pd.DataFrame]
     explained: pd.DataFrame
+    cards: tuple[HeldOut, ...]
 
 
 def _run_fold(
@@ -129,6 +145,10 @@ def _run_fold(
         exclusions,
         {noise: predict(Exclusions(), noise) for noise in noises},
         method.explain(fit, fold.test),
+        tuple(
+            card.model_copy(update={"part": f"fold {fold.name}, seed {seed}"})
+            for card in method.card(fit, fold.test)
+        ),
     )
 
 

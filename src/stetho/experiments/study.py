@@ -57,6 +57,10 @@ class StudyTable(Settings):
     """The paper's figures, by row and metric."""
     per_class: ClassMetric | None = None
     """A metric to show for each class, in place of `metrics`."""
+    findings: bool = False
+    """For a detector, each finding's AUROC in place of `metrics`."""
+    card: tuple[str, ...] = ()
+    """For a detector, figures of its model card in place of `metrics`."""
     per_fold: bool = False
     by: str = ""
     """A row for each `noise`, pooling `rule`, share `answered`, or value of a column."""
@@ -146,18 +150,18 @@ def plan_study(
             f"{name} has no variation {min(unknown)!r}. It has: {', '.join(study.variations)}."
         )
 
-    def recipe(variation: Variation, changes: Changes) -> AnyRecipe:
+    def recipe(variation: Variation, changes: Mapping[str, object]) -> AnyRecipe:
         base = variation.recipe or study.recipe
         base = base if base in bundled("recipes") else str(Path(name).parent / base)
-        return load_recipe(base, profile=profile, overrides=overrides, variation=changes.set)
+        return load_recipe(base, profile=profile, overrides=overrides, variation=changes)
 
     steps = [
         Step(
             key,
             check_protocol(protocol),
-            recipe(own, own),
+            recipe(own, own.set | ({"model.start": "pretrained"} if own.pretrain else {})),
             own.data or study.data,
-            (recipe(own, own.pretrain), own.pretrain.data) if own.pretrain else None,
+            (recipe(own, own.pretrain.set), own.pretrain.data) if own.pretrain else None,
         )
         for key, own in study.variations.items()
         for protocol in own.protocols or protocols or study.protocols

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from stetho.arrays import Floats
 from stetho.settings import Settings
@@ -38,5 +38,12 @@ class FindingCalibration(Settings):
 
 class Calibration(Settings):
     smooth_frames: PositiveInt
+    memory_frames: NonNegativeInt = 0
+    """A frame's score is weighed by the scores of so many frames up to it."""
     findings: dict[str, FindingCalibration]
     poor: Platt = Platt()
+
+    @property
+    def fewest_frames(self) -> int:
+        """A recording's first frames are weighed as if this many had passed."""
+        return -(-self.memory_frames // 4)

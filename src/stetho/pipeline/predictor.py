@@ -8,7 +8,7 @@ import numpy as np
 
 from stetho.arrays import Floats
 from stetho.errors import UsageError
-from stetho.pipeline.frames import LOUDNESS
+from stetho.pipeline.frames import MEASURES
 from stetho.pipeline.front import Front
 from stetho.pipeline.runtime import session
 from stetho.pipeline.saved import (
@@ -42,7 +42,7 @@ class FramePredictor(Predictor[DetectorDescription]):
 
     @property
     def rows(self) -> tuple[str, ...]:
-        return (*self.description.labels, LOUDNESS)
+        return (*self.description.labels, *MEASURES)
 
     def frames(self, samples: Floats) -> Floats:
         """Score one channel at the model's sample rate: (samples,) -> (rows, frames)."""
@@ -51,11 +51,7 @@ class FramePredictor(Predictor[DetectorDescription]):
         whole = np.pad(model.prepare(samples), (0, spare), "reflect")
         features = model.features(whole, model.prepare.sample_rate)
         scores = self._run({name: x[None] for name, x in features.items()})[0]
-        # A geometric mean over the lower bands: a wheeze's few loud ones hardly move it.
-        long = features["long"]
-        power = long.reshape(scores.shape[1], -1, long.shape[1]).mean(axis=1)
-        levels = np.log(power[:, : max(1, long.shape[1] // 2)] + 1e-30)
-        return np.vstack([scores, np.exp(levels.mean(axis=1) / 2)])
+        return np.vstack([scores, model.features.measures(features, scores.shape[1])])
 
 
 class ClassPredictor(Predictor[ClassifierDescription]):

@@ -4,6 +4,7 @@ import difflib
 import tomllib
 import typing
 from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,14 +26,16 @@ def load_recipe(
 ) -> AnyRecipe:
     """Read a recipe. `overrides` maps dotted keys, such as `training.epochs`, to values.
 
-    A study's `variation` has the last word.
+    A study's `variation` has the last word. With a `model.start`, the table `adapting` applies.
     """
     content = _with_base(name, [])
     profiles = {"standard": {}, "smoke": {}, "full": {}} | content.pop("profiles", {})
     if profile not in profiles:
         raise UsageError(f"{name}: there is no profile {profile!r}. {_nearest(profile, profiles)}")
-    for changes in profiles[profile], overrides, variation:
-        content = _with_changes(content, changes or {})
+    adapting, later = content.pop("adapting", {}), (profiles[profile], overrides, variation)
+    model = (plain := reduce(_with_changes, later, content)).get("model")
+    starts = isinstance(model, dict) and model.get("start")
+    content = reduce(_with_changes, (adapting, *later), content) if starts else plain
     task = content.get("task")
     kind = str(task.get("kind")) if isinstance(task, dict) else ""
     if kind not in RECIPES:
@@ -76,13 +79,13 @@ def parse_override(text: str) -> tuple[str, object]:
         return key, [word.strip() for word in value[1:-1].split(",")] if is_list else value
 
 
-def _with_changes(content: Mapping[str, Any], changes: Mapping[str, object]) -> dict[str, Any]:
-    for key, value in changes.items():
+def _with_changes(content: dict[str, Any], changes: Mapping[str, object] | None) -> dict[str, Any]:
+    for key, value in (changes or {}).items():
         change: Any = value
         for part in reversed(key.split(".")):
             change = {part: change}
         content = _merge(content, change)
-    return dict(content)
+    return content
 
 
 def checked(model: type[Model], content: Mapping[str, Any], name: str) -> Model:

@@ -13,7 +13,8 @@ from pydantic import (
 )
 
 from stetho.arrays import Floats
-from stetho.features.mel import mel_power
+from stetho.features.adventitious import clicks, strongest_tone
+from stetho.features.mel import mel_edges, mel_power
 from stetho.settings import Settings
 from stetho.signal.filters import highpass
 
@@ -95,3 +96,13 @@ class MelPair(Settings):
             ).astype(np.float32, copy=False)
             for name, resolution in (("long", self.long), ("short", self.short))
         }
+
+    def measures(self, inputs: dict[str, Floats], frames: int) -> Floats:
+        """The rows that `frames.MEASURES` names: (measures, frames)."""
+        power = inputs["long"].reshape(frames, -1, self.long.bands).mean(axis=1)
+        # A geometric mean over the lower bands: a wheeze's few loud ones hardly move it.
+        levels = np.log(power[:, : max(1, self.long.bands // 2)] + 1e-30)
+        centres_hz = mel_edges(self.low_hz, self.high_hz, self.long.bands + 2)[1:-1]
+        counts = clicks(inputs["short"]).reshape(frames, -1).sum(axis=1)
+        rows = np.exp(levels.mean(axis=1) / 2), *strongest_tone(power, centres_hz), counts
+        return np.array(rows, np.float32)

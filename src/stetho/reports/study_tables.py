@@ -28,7 +28,8 @@ def study_tables(study: Study, runs: Runs) -> list[Table]:
             rows += [
                 row for own in runs.values() if done[0] in own for row in _baselines(own[done[0]])
             ]
-        names = None if table.per_class else [*table.metrics, *["p", "corrected_p"] * table.t_tests]
+        names = [*(table.card or table.metrics), *["p", "corrected_p"] * table.t_tests]
+        names = [] if table.per_class or table.findings else names
         note = " ".join(
             [f"For {table.level}s."] * (table.level != "segment") + [_T_TEST] * table.t_tests
         )
@@ -60,6 +61,11 @@ def _rows(study: Study, table: StudyTable, name: str, runs: Runs) -> Iterator[Ro
         if table.per_class:
             found = {label: own.get(table.per_class) for label, own in scores.per_class.items()}
             yield [title, split], {label: x and x.value for label, x in found.items()}
+        elif table.findings:
+            each = results.findings.items()
+            yield [title, split], {f"auroc/{name}": x.metrics.get("auroc") for name, x in each}
+        elif table.card:
+            yield from (([title, split], card.metrics) for card in results.detector)
         elif table.per_fold or table.by:
             yield from (([title, f"{split}, {key}"], x) for key, x in _parts(table, results))
         else:

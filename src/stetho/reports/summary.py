@@ -1,6 +1,7 @@
 """A batch at a glance: one row for each recording."""
 
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Self
 
 from stetho.analysis.result import Analysis
@@ -30,6 +31,9 @@ class Entry:
     error: str = ""
     report: str = ""
     model: str = ""
+    crackles_per_breath: float | None = None
+    wheeze_share: float | None = None
+    wheeze_pitch_hz: int | None = None
 
     @classmethod
     def of(cls, analysis: Analysis, *, file: str, report: str) -> Self:
@@ -44,6 +48,9 @@ class Entry:
         if (found := plain.get("prediction")) and found["label"]:
             findings["prediction"] = found["label"]
             findings["prediction_probability"] = found["probabilities"][found["label"]]
+        for name, held in ("crackles_per_breath", "crackles"), ("wheeze_share", "wheeze_share"):
+            values = [getattr(breath, held) for breath in analysis.breaths if quality.usable]
+            findings[name] = round(fmean(values), 2) if values else None
         asked = analysis.prediction
         doubts = [f"The classifier {answer(asked)}."] if asked and not asked.label else []
         return cls(
@@ -56,6 +63,7 @@ class Entry:
             spoiled_s=round(sum(span.length for span in quality.spoiled), 3),
             notes=" ".join([*quality.notes, *doubts]),
             report=report,
+            wheeze_pitch_hz=analysis.wheeze_pitch_hz,
             model=f"{analysis.model.name} {analysis.model.version}",
             **findings,
         )

@@ -4,8 +4,10 @@ A quiet detector never means "normal" or "healthy", so those words are not used.
 """
 
 from collections import Counter
+from statistics import median
 
 from stetho.analysis.classify import Prediction
+from stetho.analysis.events import Event
 from stetho.analysis.quality import REASONS
 from stetho.analysis.result import Analysis
 from stetho.pipeline.decision import DOUBTS
@@ -48,6 +50,14 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def measures(analysis: Analysis, event: Event) -> str:
+    """As "350 Hz, 20% of the breath", or "about 6 crackles"."""
+    if event.crackles:
+        return f"about {count(event.crackles, 'crackle')}"
+    share = analysis.breath_share(event)
+    return f"{event.pitch_hz} Hz" + ("" if share is None else f", {share:.0%} of the breath")
+
+
 def _finding(analysis: Analysis, label: str) -> str:
     finding = analysis.findings[label]
     if finding.present is None:
@@ -59,7 +69,17 @@ def _finding(analysis: Analysis, label: str) -> str:
     total = clock(sum(event.length for event in events))
     parts = Counter(filter(None, map(analysis.phase_of, events))).most_common(1)
     where = "".join(f", mostly in {part}" for part, number in parts if 2 * number > len(events))
+    where += _usual(analysis, label)
     return f"{count(len(events), 'event')}, {total} in all{where} ({likelihood})"
+
+
+def _usual(analysis: Analysis, label: str) -> str:
+    """A wheeze's pitch, or the crackles in a breath."""
+    if label == "wheeze":
+        return f", at about {round(analysis.wheeze_pitch_hz or 0, -1):.0f} Hz"
+    counts = [breath.crackles for breath in analysis.breaths if breath.crackles]
+    where = f"{len(counts)} of {count(len(analysis.breaths), 'breath')}"
+    return f"; in {where}, about {median(counts):.0f} in each" if counts else ""
 
 
 def _breathing(analysis: Analysis) -> str:

@@ -18,7 +18,17 @@ class Labelled(Stretch):
 
 class Event(Labelled):
     probability: float
+    kind: str = Field(description="The label, or rhonchi for a low-pitched wheeze.")
+    duration_s: float
+    pitch_hz: int | None = Field(description="A wheeze's.")
+    crackles: int | None = Field(description="About how many a stretch of crackles holds.")
     phase: str | None = Field(description="The part of the breath, if it can be told.")
+    breath_share: float | None = Field(description="The share of its breath that it fills.")
+
+
+class Breath(Stretch):
+    crackles: int
+    wheeze_share: float
 
 
 class Quality(BaseModel):
@@ -60,7 +70,7 @@ class Analysis(BaseModel):
     quality: Quality
     findings: dict[str, Finding]
     events: list[Event]
-    breaths: list[Stretch]
+    breaths: list[Breath]
     respiratory_rate_bpm: float | None
     phases: Phases | None
     model: Model

@@ -63,6 +63,7 @@ def moving_average(values: Floats, width: int) -> Floats:
     return np.convolve(padded, np.full(width, 1 / width), mode="valid")
 
 
+@cache
 def highpass_taps(cutoff: float) -> Floats:
     """The Kaiser-windowed filter of `highpass`, for a cutoff as a share of the sample rate."""
     reach = round(2.5 / cutoff)

@@ -1,13 +1,17 @@
-"""From a PyTorch network to the files of a saved model."""
+"""Between a PyTorch network and the files of a saved model."""
 
 import logging
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+
+from stetho.errors import InputError
+from stetho.pipeline.saved import WEIGHTS
 
 
 def to_onnx(
@@ -45,3 +49,10 @@ def to_onnx(
 def to_safetensors(network: nn.Module) -> bytes:
     weights = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
     return safetensors.torch.save(weights)
+
+
+def read_weights(folder: Path) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load((folder / WEIGHTS).read_bytes())
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"{folder / WEIGHTS}: the weights are missing or damaged.") from error

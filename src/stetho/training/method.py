@@ -71,6 +71,10 @@ class Method(Trainable, Protocol):
         """What a reader of its results must know."""
         ...
 
+    def scored(self, folds: list[Fold]) -> tuple[pd.DataFrame, list[Fold]]:
+        """What gets a prediction, if not the samples, and the folds in its row numbers."""
+        ...
+
     def warm(self, folds: list[Fold]) -> None:
         """Do, once and on all cores, the work that the folds share."""
         ...
@@ -78,7 +82,11 @@ class Method(Trainable, Protocol):
     def predict(
         self, fit: Fit[Any], rows: Ints, exclusions: Exclusions, noise: Noise | None = None
     ) -> pd.DataFrame:
-        """The predictions for those of `rows` that can be scored."""
+        """The predictions for what can be scored of `rows`, by row number in `scored`."""
+        ...
+
+    def card(self, fit: Fit[Any], rows: Ints) -> tuple[HeldOut, ...]:
+        """The figures that no predictions table can give."""
         ...
 
     def explain(self, fit: Fit[Any], rows: Ints) -> pd.DataFrame:

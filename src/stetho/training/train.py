@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from stetho.datasets.dataset import Dataset
-from stetho.errors import InputError
+from stetho.errors import InputError, UsageError
 from stetho.evaluation.dealing import TEST, TRAIN, VALIDATION
 from stetho.evaluation.holdout import hold_out
+from stetho.evaluation.protocols import LEFT_OUT, Fold, with_few_patients
 from stetho.jobs import cores
 from stetho.pipeline.saved import DataUse, SavedModel, model_folder, read_training_audio
 from stetho.pipeline.schema import AnyRecipe
 from stetho.pipeline.schema.classifier import ClassifierRecipe
+from stetho.pipeline.schema.detector import DetectorRecipe
 from stetho.pipeline.schema.separator import SeparatorRecipe
 from stetho.training.exclusions import Exclusions
 from stetho.training.heard import masked, met_by, namesakes
@@ -34,6 +36,8 @@ def train_model(
     jobs: int | None,
 ) -> SavedModel:
     """Fit on the training patients of a surveyed dataset, and score on the others."""
+    if isinstance(recipe, DetectorRecipe) and recipe.task.classes:
+        raise UsageError("A benchmark's recipe is for `stetho evaluate`. Train `detector` instead.")
     if len(unreadable := dataset.recordings.unreadable.dropna()):
         raise InputError(unreadable.iloc[0])
     given = dataset.recordings.dataset.value_counts()
@@ -49,10 +53,15 @@ def train_model(
         method.kinds.groupby(samples.recording).any().reindex(recordings.index, fill_value=False)
     )
     parts = samples.recording.map(hold_out(recordings, kinds, recipe.protocol))
-    if missing := sorted(set(samples.label) - set(samples.label[parts == TRAIN])):
+    missing = sorted(set(samples.label) - set(samples.label[parts == TRAIN]))
+    if missing and not isinstance(recipe, DetectorRecipe):
         raise InputError(f"No training patient has the class {missing[0]!r}.")
 
     train, validation = (np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION))
+    train = with_few_patients(
+        samples, Fold("", 0, train, validation, train[:0]), recipe.protocol
+    ).train
+    parts[(parts == TRAIN) & ~parts.index.isin(train)] = LEFT_OUT
     method.check(validation)
     fit = method.fit(train, validation, repeat=0, threads=cores(jobs))
     learned = parts.isin([TRAIN, VALIDATION])
@@ -60,16 +69,18 @@ def train_model(
     scored = learned | (parts.str.startswith(TEST) & unseen & recipe.protocol.score_test)
     seen = samples[learned]
     audio = set(seen.digest).union(*map(read_training_audio, method.inherited))
+    # An adapted detector already has its recipe as it was used, and the data of its start.
+    made = fit.predictor.description
     record = {
         "name": name,
-        "recipe": recipe.model_dump(mode="json"),
+        "recipe": made.recipe or recipe.model_dump(mode="json"),
         "profile": profile,
         "libraries": library_versions(),
-        "data": _data_use(dataset, given, samples.loc[train], seen),
+        "data": _data_use(dataset, given, samples.loc[train], seen) + made.data,
         "note": " ".join([note, *namesakes(method.inherited, samples.patient[unseen])]).strip(),
         "results": method.held_out(fit, parts[scored]),
     }
-    description = fit.predictor.description.model_copy(update=record)
+    description = made.model_copy(update=record)
     enhance = recipe.prepare.enhance if isinstance(recipe, ClassifierRecipe) else ""
     separator = model_folder(enhance) if enhance else None
     return SavedModel(description, fit.predictor.network, fit.weights, sorted(audio), separator)

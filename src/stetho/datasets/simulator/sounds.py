@@ -42,6 +42,22 @@ def crackles(rng: Generator, length: int, rate: int) -> Floats:
     return train
 
 
+def knocks(rng: Generator, length: int, rate: int) -> Floats:
+    """A few thuds and scrapes on the chestpiece, each of about unit power."""
+    sound = np.zeros(length, np.float32)
+    for _ in range(rng.integers(1, 7)):
+        count = min(length, round(log_uniform(rng, 0.04, 0.5) * rate))
+        thud = np.exp(-np.linspace(0, rng.uniform(3, 9), count))
+        scrape = np.hanning(count) * np.exp(wander(rng, count, 2 + count * 50 // rate))
+        noise = lowpass_noise(
+            rng, count, rate, corner_hz=log_uniform(rng, 40, 200), order=rng.uniform(1, 2.5)
+        )
+        start = rng.integers(length - count + 1)
+        envelope = thud if rng.random() < 0.6 else scrape
+        sound[start : start + count] += rng.lognormal(0, 0.8) * envelope * noise
+    return sound
+
+
 def wheeze(rng: Generator, length: int, rate: int) -> Floats:
     """One to three drifting tones with overtones, of unit power."""
     sound = np.zeros(length)

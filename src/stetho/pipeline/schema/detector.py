@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from stetho.pipeline.schema.recipe import Recipe, Training
 from stetho.pipeline.stages import MelPair, Prepare
@@ -20,6 +20,10 @@ class FramesTask(Settings):
     kind: Literal["frames"]
     crop_frames: Annotated[int, Field(ge=32)]
     datasets: dict[str, DatasetWeights] = Field(default_factory=dict)
+    scored: Literal["recordings", "events"] = "recordings"
+    """What `evaluate` gives a prediction: whole recordings, or their annotated events."""
+    classes: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """A benchmark's classes, each with the labels that it takes in. The first is the reference."""
 
     def weights(self, dataset: str) -> DatasetWeights:
         return self.datasets.get(dataset, DatasetWeights())
@@ -31,6 +35,7 @@ class Augment(Settings):
     speed: Share = 0
     paste: Share = 0
     background: Share = 0
+    knocks: Share = 0
     heart: Share = 0
     degrade: Share = 0
     device: Share = 0
@@ -44,11 +49,15 @@ class DetectorModel(Settings):
     click_channels: tuple[PositiveInt, PositiveInt, PositiveInt]
     width: PositiveInt
     dropout: Share
+    start: str = ""
+    """A detector to adapt: `bundled`, or a model's folder."""
 
 
 class Calibrate(Settings):
     smooth_frames: PositiveInt
+    memory_frames: NonNegativeInt = 0
     specificity: Share
+    """That each finding's threshold keeps, on each dataset."""
     quality_specificity: Share
 
 
@@ -65,7 +74,7 @@ class DetectorRecipe(Recipe):
     def _fits_the_network(self) -> Self:
         if self.features.long.hop != 4 * self.features.short.hop:
             raise ValueError("features.long.hop must be four times features.short.hop")
-        if self.features.short.bands < 4:
-            raise ValueError("features.short.bands must be at least 4")
+        if self.features.short.bands % 4:
+            raise ValueError("features.short.bands must be a multiple of 4")
         self.training.check_endless()
         return self

@@ -11,6 +11,7 @@ from stetho.pipeline.schema.classifier import Augment, ClassifierRecipe
 from stetho.training.changes import Change, Noise, Pitch, Stretch
 from stetho.training.classifier.examples import Examples
 from stetho.training.classifier.matrix import feature_key, feature_matrix
+from stetho.training.roomy import roomy
 
 
 def changes_of(settings: Augment) -> list[Change]:
@@ -39,8 +40,10 @@ def assemble(
     if changes := changes_of(recipe.augment):
         copied = to_copy(recipe.augment, samples.loc[train])
         copies = [feature_matrix(copied, front, jobs, change) for change in changes]
-        features = np.concatenate([features, *copies])
         origins = np.r_[origins, np.tile(copied.index, len(changes))]
+        features = np.concatenate(
+            [features, *copies], out=roomy((len(origins), *features.shape[1:]))
+        )
         train = np.r_[train, np.arange(len(samples), len(origins))]
     table = samples[["patient", "digest", "label"]].iloc[origins].reset_index(drop=True)
     labels, classes = pd.factorize(table.label, sort=True)

@@ -17,6 +17,7 @@ from stetho.pipeline.front import Front
 from stetho.progress import progress
 from stetho.training.changes import Change, Stretch, changed
 from stetho.training.classifier.hearing import identities
+from stetho.training.roomy import roomy
 
 _CODE = (
     *("features/*.py", "signal/*.py", "analysis/channels.py", "training/changes.py"),
@@ -37,10 +38,10 @@ def feature_matrix(
         for take, sound, rows in zip(takes_of(first), identities(first), recordings, strict=True)
     ]
     found = run_jobs(partial(_features, front, change, mixed), work, jobs=jobs)
-    matrix = np.empty(0, np.float32)
+    matrix = roomy((0,))
     for own, rows in zip(progress(found, "Features", total=len(work)), recordings, strict=True):
         if not matrix.size:
-            matrix = np.empty((len(samples), *own.shape[1:]), np.float32)
+            matrix = roomy((len(samples), *own.shape[1:]))
         matrix[rows] = own
     return matrix
 

@@ -31,6 +31,7 @@ from stetho.training.classifier.predict import explanations_of, predictions_of
 from stetho.training.classifier.samples import labelled_samples, settled
 from stetho.training.exclusions import Exclusions, readable
 from stetho.training.method import Fit, Parallel
+from stetho.training.roomy import rows_of
 
 _EMBEDDED_COLUMNS = 500
 _FAMILIARITY_FOLDS = 5
@@ -112,6 +113,9 @@ class ClassifierMethod:
                 f"{present.pop()!r}. Add data, or raise protocol.validation."
             )
 
+    def scored(self, folds: list[Fold]) -> tuple[pd.DataFrame, list[Fold]]:
+        return self.samples, folds
+
     def warm(self, folds: list[Fold]) -> None:
         self._features, self._heard  # noqa: B018 (computes them)
         augment = self._recipe.augment
@@ -141,7 +145,9 @@ class ClassifierMethod:
             features=recipe.features,
         )
         raw = ClassPredictor(description, learned.network)
-        scores = raw.classify(self._features[validation]) if len(validation) else np.empty(0)
+        scores = (
+            raw.classify(rows_of(self._features, validation)) if len(validation) else np.empty(0)
+        )
         decision = fit_decision(recipe.decide, checking, scores, self._classes)
         if self._heard is not None:
             seen = self.samples.loc[np.r_[train, validation]].drop_duplicates("recording")
@@ -169,7 +175,10 @@ class ClassifierMethod:
         if noise:
             noisy = feature_matrix(samples, self._front, self._jobs, noise)
             return predictions_of(fit.predictor, samples, noisy, None)
-        return predictions_of(fit.predictor, samples, self._features[rows], self._heard)
+        return predictions_of(fit.predictor, samples, rows_of(self._features, rows), self._heard)
+
+    def card(self, fit: Fit[ClassPredictor], rows: Ints) -> tuple[HeldOut, ...]:
+        return ()
 
     def explain(self, fit: Fit[ClassPredictor], rows: Ints) -> pd.DataFrame:
         rows = np.random.default_rng(0).permutation(rows)[: self._recipe.explain.samples]
@@ -206,7 +215,7 @@ class ClassifierMethod:
         if self._features.ndim > 2:
             return None
         columns = np.random.default_rng(0).permutation(self._features.shape[1])[:_EMBEDDED_COLUMNS]
-        return self._features[rows].take(columns, axis=1)
+        return self._features[np.ix_(rows, columns)]
 
     def _learn(self, examples: Examples, seed: int, threads: int) -> Learned:
         """Each model's libraries are imported only when it is used."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import soxr
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 
 from stetho.arrays import Floats
@@ -12,7 +13,7 @@ from stetho.datasets.simulator.breathing import simulate
 from stetho.datasets.simulator.interference import INTERFERENCE
 from stetho.datasets.simulator.sounds import log_uniform
 from stetho.pipeline.frames import FINDINGS, OUTPUTS
-from stetho.signal.filters import highpass, moving_average
+from stetho.signal.filters import highpass_taps, moving_average
 from stetho.signal.stft import hann, power_spectrogram
 from stetho.training.detector.targets import Mark, breath_marks, interference_marks
 
@@ -31,7 +32,10 @@ class Clip:
     @property
     def loudness(self) -> float:
         """The typical amplitude above the heart's band; a few knocks do not move it."""
-        return 1.5 * float(np.median(np.abs(highpass(self.samples, self.rate, cutoff_hz=125))[::8]))
+        taps = highpass_taps(125 / self.rate).astype(np.float32)
+        return 1.5 * float(
+            np.median(np.abs(sliding_window_view(self.samples, len(taps))[::61] @ taps))
+        )
 
 
 def crop(rng: Generator, clip: Clip, length: int, speed: float) -> Clip:
@@ -89,8 +93,7 @@ def paste(rng: Generator, clip: Clip) -> Clip:
     # White noise of unit power puts 3/8 of a Hann window's length into each bin.
     power = np.quantile(power_spectrogram(clip.samples, window=128, hop=256), 0.7, axis=0) / 48
     colour = np.interp(np.fft.rfftfreq(length), np.fft.rfftfreq(128), moving_average(power, 3))
-    coloured = np.fft.irfft(np.fft.rfft(added) * np.sqrt(colour), length)
-    return clip.changed(clip.samples + coloured, marks)
+    return clip.changed(clip.samples + _filtered(added, np.sqrt(colour)), marks)
 
 
 def add_background(rng: Generator, clip: Clip, other: Clip) -> Clip:
@@ -101,7 +104,12 @@ def add_background(rng: Generator, clip: Clip, other: Clip) -> Clip:
 
 def add_heart(rng: Generator, clip: Clip) -> Clip:
     heart = sounds.heart(rng, len(clip.samples), clip.rate)
-    return clip.changed(clip.samples + log_uniform(rng, 0.5, 8) * clip.loudness * heart)
+    return clip.changed(clip.samples + log_uniform(rng, 0.5, 20) * clip.loudness * heart)
+
+
+def add_knocks(rng: Generator, clip: Clip) -> Clip:
+    knocks = sounds.knocks(rng, len(clip.samples), clip.rate)
+    return clip.changed(clip.samples + 18 * clip.loudness * knocks)
 
 
 def degrade(rng: Generator, clip: Clip) -> Clip:
@@ -130,7 +138,7 @@ def change_device(rng: Generator, clip: Clip) -> Clip:
     if rng.random() < 0.4:
         decibels -= 10 * np.log10(1 + (hz / rng.uniform(550, 1600)) ** rng.uniform(6, 30))
     response = np.interp(np.fft.rfftfreq(length, 1 / clip.rate), hz, 10 ** (decibels / 20))
-    clip = clip.changed(np.fft.irfft(np.fft.rfft(clip.samples) * response, length))
+    clip = clip.changed(_filtered(clip.samples, response))
     hiss = log_uniform(rng, 0.001, 0.25) * clip.loudness * rng.standard_normal(length, np.float32)
     return clip.changed(clip.samples + hiss)
 
@@ -162,3 +170,9 @@ def interfere(rng: Generator, clip: Clip) -> Clip:
         stretch[:] = gain * sounds.unit_power(sound.samples) + drowned * stretch
     marks = interference_marks(kind, start / rate, (start + count) / rate)
     return clip.changed(samples, [*marks, Mark("poor", 1)] if whole else marks)
+
+
+def _filtered(samples: Floats, response: Floats) -> Floats:
+    # With a normalisation, NumPy stays in float32.
+    spectrum = np.fft.rfft(samples, norm="ortho") * response.astype(np.float32)
+    return np.fft.irfft(spectrum, len(samples), norm="ortho")

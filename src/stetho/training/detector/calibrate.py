@@ -3,26 +3,31 @@
 import numpy as np
 import pandas as pd
 
-from stetho.analysis.events import smoothed_scores, span_score
+from stetho.analysis.events import evidence, span_score
 from stetho.analysis.quality import poor_score
 from stetho.arrays import Floats
 from stetho.evaluation.thresholds import balanced_threshold, fit_line, threshold_at_specificity
 from stetho.pipeline.calibration import Calibration, FindingCalibration, Platt, logit
 from stetho.pipeline.frames import FINDINGS
 from stetho.pipeline.schema.detector import Calibrate
-from stetho.training.detector.score import annotated_spans
+from stetho.training.detector.predict import labelled_events
+
+
+def uncalibrated(settings: Calibrate) -> Calibration:
+    return Calibration(
+        smooth_frames=settings.smooth_frames,
+        memory_frames=settings.memory_frames,
+        findings=dict.fromkeys(FINDINGS, FindingCalibration()),
+    )
 
 
 def calibrate(recordings: pd.DataFrame, events: pd.DataFrame, settings: Calibrate) -> Calibration:
-    """`recordings` has the column `analysis`: each one's result from the uncalibrated model."""
-    spans = annotated_spans(recordings, events)
-    whole, part, chances = {}, {}, []
+    """`recordings` has the column `analysis`: each one's result from the network."""
+    spans = labelled_events(recordings, events)
+    plain, whole, part, chances = uncalibrated(settings), {}, {}, []
     for label in FINDINGS:
         known = recordings[recordings[label].notna()]
-        peaks = [
-            smoothed_scores(a.track, label, a.clear, settings.smooth_frames).max()
-            for a in known.analysis
-        ]
+        peaks = [evidence(a.track, label, a.clear, plain).max() for a in known.analysis]
         whole[label] = _decision(known, label, np.array(peaks), settings.specificity)
         stretches = zip(spans.analysis, spans.start_s, spans.end_s, strict=True)
         pooled = np.array([span_score(a.track, label, a.clear, *times) for a, *times in stretches])
@@ -39,14 +44,9 @@ def calibrate(recordings: pd.DataFrame, events: pd.DataFrame, settings: Calibrat
 
     known = recordings[recordings.poor_quality.notna()]
     scores = np.array([poor_score(analysis.track, analysis.clear) for analysis in known.analysis])
-    return Calibration(
-        smooth_frames=settings.smooth_frames,
-        findings={
-            label: FindingCalibration(recording=whole[label], span=part[label])
-            for label in FINDINGS
-        },
-        poor=_decision(known, "poor_quality", scores, settings.quality_specificity),
-    )
+    findings = {k: FindingCalibration(recording=whole[k], span=part[k]) for k in FINDINGS}
+    poor = _decision(known, "poor_quality", scores, settings.quality_specificity)
+    return plain.model_copy(update={"findings": findings, "poor": poor})
 
 
 def _line(samples: pd.DataFrame, column: str, scores: Floats) -> Platt:
@@ -62,8 +62,13 @@ def _decision(samples: pd.DataFrame, column: str, scores: Floats, specificity: f
     line = _line(samples, column, scores)
     if samples[column].nunique() < 2:
         return line
-    truth = samples[column].to_numpy(bool)
-    threshold = threshold_at_specificity(truth, line(scores), _weights(samples), specificity)
+    truth, chances, weights = samples[column].to_numpy(bool), line(scores), _weights(samples)
+    # The dataset that is hardest to keep clear decides: a user's stethoscope may be like any.
+    threshold = max(
+        threshold_at_specificity(truth[own], chances[own], weights[own], specificity)
+        for own in samples.groupby("dataset").indices.values()
+        if not truth[own].all()
+    )
     return line.model_copy(update={"threshold": threshold})
 
 

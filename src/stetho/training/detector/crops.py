@@ -10,7 +10,7 @@ from stetho.datasets.simulator.sounds import log_uniform
 from stetho.pipeline.schema.detector import DetectorRecipe
 from stetho.training.detector import augment
 from stetho.training.detector.augment import Clip
-from stetho.training.detector.targets import Mark, rasterise
+from stetho.training.detector.targets import rasterise
 
 
 class Crops:
@@ -26,18 +26,14 @@ class Crops:
     ) -> None:
         self._recipe = recipe
         self._clips = clips
-        self.chances = weights / weights.sum()
+        self._chances = weights / weights.sum()
         self._backgrounds = backgrounds
         self._frame_s = frame_samples / recipe.prepare.sample_rate
         self._length = frame_samples * recipe.task.crop_frames
 
-    @property
-    def marks(self) -> list[list[Mark]]:
-        return [clip.marks for clip in self._clips]
-
     def __getitem__(self, number: int) -> dict[str, Floats]:
         rng = np.random.default_rng([self._recipe.seed, number])
-        chosen = rng.choice(len(self._clips), self._recipe.training.batch_size, p=self.chances)
+        chosen = rng.choice(len(self._clips), self._recipe.training.batch_size, p=self._chances)
         examples = [self._example(self._augmented(rng, self._clips[index])) for index in chosen]
         return {key: np.stack([example[key] for example in examples]) for key in examples[0]}
 
@@ -54,6 +50,7 @@ class Crops:
             other = self._backgrounds[int(rng.integers(len(self._backgrounds)))]
             clip = augment.add_background(rng, clip, augment.crop(rng, other, self._length, 1))
         for share, change in (
+            (shares.knocks, augment.add_knocks),
             (shares.heart, augment.add_heart),
             (shares.degrade, augment.degrade),
             (shares.device, augment.change_device),

@@ -27,6 +27,16 @@ def detector_loss(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
     return by_frame + by_bag + by_crop
 
 
+def anchored_loss(logits: Tensor, batch: Mapping[str, Tensor], earlier: Tensor) -> Tensor:
+    """Where breaths and quality have no labels, keep to the `earlier` logits for them."""
+    frames = batch["frames"]
+    unknown = frames.isnan()
+    unknown[:, : len(FINDINGS)] = False
+    # A user's recordings are rarely labelled for quality, and then all pass for good.
+    unknown[:, OUTPUTS.index("poor")] = True
+    return detector_loss(logits, {**batch, "frames": earlier.sigmoid().where(unknown, frames)})
+
+
 def _pool(probabilities: Tensor, inside: Tensor) -> Tensor:
     """Each frame weighs as much as its own probability, so a bag's quiet frames may stay quiet."""
     weights = probabilities * inside

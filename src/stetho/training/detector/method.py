@@ -1,74 +1,78 @@
-"""Fitting the detector: train, export, calibrate."""
+"""The detector as a method: what it learns from, and what is predicted of its test patients."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor, nn
 
-from stetho.analysis.channels import read_mono
-from stetho.arrays import Floats, Ints
-from stetho.cache import cache_path
+from stetho.arrays import Ints
 from stetho.datasets.dataset import Dataset
-from stetho.datasets.takes import takes_of
-from stetho.errors import InputError
+from stetho.errors import InputError, UsageError
 from stetho.evaluation.dealing import TRAIN
 from stetho.evaluation.protocols import Fold
-from stetho.pipeline.calibration import Calibration, FindingCalibration
-from stetho.pipeline.frames import FINDINGS, OUTPUTS
+from stetho.pipeline.frames import FINDINGS
 from stetho.pipeline.predictor import FramePredictor
-from stetho.pipeline.saved import DetectorDescription, HeldOut, checksum
-from stetho.pipeline.schema.detector import Augment, DetectorRecipe
-from stetho.progress import progress
+from stetho.pipeline.saved import HeldOut
+from stetho.pipeline.schema.detector import DetectorRecipe
 from stetho.training.changes import Noise
-from stetho.training.detector.augment import Clip
+from stetho.training.detector.benchmark import Judge, classes_for
 from stetho.training.detector.calibrate import calibrate
-from stetho.training.detector.crops import Crops
-from stetho.training.detector.loss import detector_loss
-from stetho.training.detector.network import Detector
-from stetho.training.detector.predict import analyzed, labelled_recordings, predictions_of
+from stetho.training.detector.learn import learn_detector
+from stetho.training.detector.predict import (
+    analyzed,
+    event_predictions,
+    labelled_events,
+    labelled_recordings,
+    predictions_of,
+    sound_labels,
+)
 from stetho.training.detector.score import score
-from stetho.training.detector.targets import recording_marks
+from stetho.training.detector.start import read_start
 from stetho.training.exclusions import Exclusions, readable
-from stetho.training.export import to_onnx, to_safetensors
-from stetho.training.loop import LOOP_CODE, Lesson, seeded, train_network
 from stetho.training.method import Fit
 
-_CODE = (
-    *(
-        f"training/detector/{name}.py"
-        for name in ("augment", "crops", "loss", "network", "targets")
-    ),
-    *(
-        *LOOP_CODE,
-        "datasets/simulator/*.py",
-        "pipeline/stages.py",
-        "features/mel.py",
-        "signal/*.py",
-    ),
-)
-_INPUTS = ("long", "short")
-_VALIDATION_BATCHES = 8
+
+@dataclass(frozen=True, eq=False)
+class DetectorFit(Fit[FramePredictor]):
+    judge: Judge | None = None
 
 
 class DetectorMethod:
-    """Its samples are whole recordings."""
+    """Its samples are whole recordings, whatever is scored."""
 
     parallel = None
 
     def __init__(
         self, recipe: DetectorRecipe, dataset: Dataset, exclusions: Exclusions, jobs: int | None
     ) -> None:
-        self._recipe, self._events, self._jobs = recipe, dataset.events, jobs
+        self._start = read_start(recipe.model.start) if recipe.model.start else None
+        self._recipe = self._start.shape(recipe) if self._start else recipe
+        self._events, self._jobs = dataset.events, jobs
         self.samples = labelled_recordings(readable(dataset, exclusions), exclusions)
-        self.inherited: list[Path] = []
+        self.inherited: list[Path] = [self._start.folder] if self._start else []
         self.notes: list[str] = []
         self.kinds = self.samples[["wheeze", "crackle"]].fillna(False).astype(bool)
+        self._scored = self._to_score(exclusions)
+
+    def _to_score(self, exclusions: Exclusions) -> pd.DataFrame:
+        task, table = self._recipe.task, self.samples
+        if task.scored == "events":
+            table = labelled_events(table, self._events)
+            if table.empty:
+                raise InputError("This recipe scores annotated events, and the data has none.")
+            if not task.classes:
+                table = table.assign(label=sound_labels(table[list(FINDINGS)].to_numpy(bool)))
+        if task.classes:
+            table = table.assign(label=classes_for(table.label, task.classes))
+            table = exclusions.drop(table, table.label.isna(), task.scored, "another class")
+        return table.reset_index(drop=True)
 
     def check(self, validation: Ints) -> None:
+        if self._start and not len(validation):
+            return
+        if self._recipe.protocol.training_patients == 0:
+            raise UsageError("With no training patients, a detector needs a model to start from.")
         for label in FINDINGS:
             if self.samples[label].nunique() < 2:
                 raise InputError(f"The detector needs recordings with and without a {label}.")
@@ -78,47 +82,31 @@ class DetectorMethod:
                     "Add data, or raise protocol.validation."
                 )
 
+    def scored(self, folds: list[Fold]) -> tuple[pd.DataFrame, list[Fold]]:
+        parts = "train", "validation", "test"
+        return self._scored, [
+            Fold(fold.name, fold.repeat, *(self._within(getattr(fold, part)) for part in parts))
+            for fold in folds
+        ]
+
     def warm(self, folds: list[Fold]) -> None:
         """Its fits share no work."""
 
-    def fit(
-        self, train: Ints, validation: Ints, *, repeat: int, threads: int
-    ) -> Fit[FramePredictor]:
+    def fit(self, train: Ints, validation: Ints, *, repeat: int, threads: int) -> DetectorFit:
         recipe = self._recipe.model_copy(update={"seed": self._recipe.seed + repeat})
-        with seeded(recipe.seed):
-            return self._fit(recipe, train, validation, threads)
-
-    def _fit(
-        self, recipe: DetectorRecipe, train: Ints, validation: Ints, threads: int
-    ) -> Fit[FramePredictor]:
-        training = self.samples.loc[train].drop_duplicates("digest")
-        checking = self.samples.loc[validation]
-        network = Detector(recipe.model, recipe.features)
-        crops = self._crops(training, recipe, network)
-        plain = self._crops(checking, recipe.model_copy(update={"augment": Augment()}), network)
-        learning = recipe.model_dump(exclude={"description", "protocol", "calibrate", "robustness"})
-        audio = pd.concat([training, checking])[["digest", "duration_s"]].to_numpy().tolist()
-        checkpoint = cache_path("checkpoints", _CODE, learning, audio, crops.marks, crops.chances)
-        batches = [plain[number] for number in range(_VALIDATION_BATCHES)]
-        lesson = Lesson(crops, batches, _INPUTS, detector_loss, loaded_aside=True)
-        curve = train_network(network, lesson, recipe.training, checkpoint, threads)
-
-        onnx = _export(network, batches[0])
-        description = DetectorDescription(
-            sha256=checksum(onnx),
-            labels=OUTPUTS,
-            prepare=recipe.prepare,
-            segment=network.segment,
-            features=recipe.features,
-            calibration=Calibration(
-                smooth_frames=recipe.calibrate.smooth_frames,
-                findings=dict.fromkeys(FINDINGS, FindingCalibration()),
-            ),
+        parts = self.samples.loc[train].drop_duplicates("digest"), self.samples.loc[validation]
+        fit = DetectorFit(
+            **vars(learn_detector(recipe, self._start, *parts, self._events, threads))
         )
-        raw = analyzed(checking, FramePredictor(description, onnx), self._jobs)
-        calibration = calibrate(raw, self._events, recipe.calibrate)
-        description = description.model_copy(update={"calibration": calibration})
-        return Fit(FramePredictor(description, onnx), curve, weights=to_safetensors(network))
+        if len(validation):
+            raw = analyzed(parts[1], fit.predictor, self._jobs)
+            calibration = calibrate(raw, self._events, recipe.calibrate)
+            description = fit.predictor.description.model_copy(update={"calibration": calibration})
+            fit = replace(fit, predictor=FramePredictor(description, fit.predictor.network))
+        if classes := list(recipe.task.classes):
+            seen = self._heard(fit, np.r_[train, validation])
+            fit = replace(fit, judge=Judge.fit(seen, classes))
+        return fit
 
     def predict(
         self,
@@ -127,8 +115,15 @@ class DetectorMethod:
         exclusions: Exclusions,
         noise: Noise | None = None,
     ) -> pd.DataFrame:
-        heard = analyzed(self.samples.loc[rows], fit.predictor, self._jobs, noise)
+        heard = self._heard(fit, rows, noise)
+        if isinstance(fit, DetectorFit) and fit.judge:
+            return fit.judge(heard)
+        if self._recipe.task.scored == "events":
+            return event_predictions(heard)
         return predictions_of(heard, exclusions)
+
+    def card(self, fit: Fit[FramePredictor], rows: Ints) -> tuple[HeldOut, ...]:
+        return self._score(fit.predictor, pd.Series("", rows))
 
     def explain(self, fit: Fit[FramePredictor], rows: Ints) -> pd.DataFrame:
         """Its events already say where it heard something."""
@@ -136,53 +131,27 @@ class DetectorMethod:
 
     def held_out(self, fit: Fit[FramePredictor], parts: pd.Series) -> tuple[HeldOut, ...]:
         parts = parts[parts != TRAIN]
-        recordings = self.samples.loc[parts.index].assign(part=parts)
-        return score(analyzed(recordings, fit.predictor, self._jobs), self._events)
+        before = (
+            self._score(self._start.predictor, parts + " before adapting") if self._start else ()
+        )
+        return *self._score(fit.predictor, parts), *before
 
     def embedding(self, rows: Ints) -> None:
         return None
 
-    def _crops(self, recordings: pd.DataFrame, recipe: DetectorRecipe, network: Detector) -> Crops:
-        rate = recipe.prepare.sample_rate
-        events = dict(iter(self._events.groupby("recording")))
-        clips, backgrounds = [], []
-        rows: Iterable[Any] = recordings.itertuples()
-        work = zip(rows, takes_of(recordings), strict=True)
-        for row, take in progress(work, "Preparing", total=len(recordings)):
-            own = events.get(row.recording, self._events[:0])
-            marks = recording_marks(row, own, recipe.task.weights(row.dataset).positives)
-            clips.append(Clip(read_mono(take, rate), rate, marks))
-            backgrounds += clips[-1:] if row.label == "normal" else []
-        weights = _sampling_weights(recordings, recipe)
-        return Crops(recipe, clips, weights, backgrounds, network.segment.frame_samples)
+    def _within(self, rows: Ints) -> Ints:
+        """The scored rows that belong to these recordings."""
+        return np.flatnonzero(self._scored.recording.isin(self.samples.recording[rows]))
 
+    def _heard(
+        self, fit: Fit[FramePredictor], rows: Ints, noise: Noise | None = None
+    ) -> pd.DataFrame:
+        """What is scored of these recordings, with its recording's `analysis`."""
+        own = self._scored.loc[self._within(rows)]
+        recordings = self.samples[self.samples.recording.isin(own.recording)]
+        found = analyzed(recordings, fit.predictor, self._jobs, noise).set_index("recording")
+        return own.assign(analysis=own.recording.map(found.analysis))
 
-def _sampling_weights(recordings: pd.DataFrame, recipe: DetectorRecipe) -> Floats:
-    """Each dataset gets its share; within it, a patient counts by the root of their audio.
-
-    Where findings are rare, the recordings that have them are drawn about as often as the rest.
-    """
-    length = recordings.duration_s
-    weights = length / np.sqrt(length.groupby(recordings.patient).transform("sum"))
-    found = recordings[list(FINDINGS)].fillna(False).any(axis=1).astype(bool)
-    rarity = 1 / found.groupby(recordings.dataset).transform("mean") - 1
-    weights *= rarity.clip(1, 3).where(found, 1)
-    shares = recordings.dataset.map(lambda name: recipe.task.weights(name).crops)
-    return np.asarray(
-        weights / weights.groupby(recordings.dataset).transform("sum") * shares, float
-    )
-
-
-class _Probabilities(nn.Module):
-    def __init__(self, network: Detector) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, long: Tensor, short: Tensor) -> Tensor:
-        return torch.sigmoid(self.network(long, short))
-
-
-def _export(network: Detector, batch: dict[str, Floats]) -> bytes:
-    example = {name: torch.from_numpy(batch[name][:1]) for name in _INPUTS}
-    frames = torch.export.Dim("frames")
-    return to_onnx(_Probabilities(network), example, ({1: 4 * frames}, {1: 16 * frames}))
+    def _score(self, predictor: FramePredictor, parts: pd.Series) -> tuple[HeldOut, ...]:
+        recordings = self.samples.loc[parts.index].assign(part=parts)
+        return score(analyzed(recordings, predictor, self._jobs), self._events)

@@ -30,25 +30,25 @@ class Detector(nn.Module):
         super().__init__()
         (a, b, c, d), (e, f, g) = model.tone_channels, model.click_channels
         bands, width = features.long.bands, model.width
-        rows = -(-bands // 8)
-        self.segment = _segment(features)
         self.tones = nn.Sequential(
             _conv(2, a, (3, 4), stride=(1, 2), padding=(1, 1)),
             _conv(a, b, (3, 3), stride=(2, 1), padding=(1, 1)),
             _conv(b, c, (3, 4), stride=(2, 2), padding=(1, 1)),
             _conv(c, d, (3, 3), stride=(2, 1), padding=(1, 1)),
+            _AtAnyPitch(),
         )
-        self.at_each_pitch = _conv(d, width, (rows, 1))
-        self.at_any_pitch = nn.MaxPool2d((rows, 1))
         self.clicks = nn.Sequential(
             _conv(1, e, (4, 8), stride=(2, 2), padding=(1, 3)),
-            _conv(e, f, (3, 3), padding=(1, 1)),
-            nn.MaxPool2d((2, 2)),
+            nn.Conv2d(e, f, 3, padding=1, bias=False),
+            _Peaks(),
+            nn.BatchNorm2d(f),
+            nn.ReLU(inplace=True),
             _conv(f, g, (3, 4), stride=(1, 2), padding=(1, 1)),
-            _conv(g, width, (features.short.bands // 4, 2), stride=(1, 2)),
+            _AtAnyPitch(hops=2),
+            _conv(g, width, (1, 1)),
         )
         self.context = nn.Sequential(
-            _conv(2 * width + d, width, (1, 1)),
+            _conv(d + width, width, (1, 1)),
             *(_Residual(width, *layer, dropout=model.dropout) for layer in _CONTEXT_LAYERS),
         )
         self.lung = _head(width, OUTPUTS.index("poor"))
@@ -68,8 +68,7 @@ class Detector(nn.Module):
         shape, change = _normalise(long, _HOPS_PER_FRAME)
         tones = self.tones(_image(change, shape @ self.contrast))
         clicks = self.clicks(_image(_normalise(short, 4 * _HOPS_PER_FRAME)[1]))
-        heard = torch.cat([self.at_each_pitch(tones), self.at_any_pitch(tones), clicks], dim=1)
-        hidden = self.context(heard)
+        hidden = self.context(torch.cat([tones, clicks], dim=1))
         quality = self.quality(torch.cat([hidden, self.shape(_row(shape))], dim=1))
         return torch.cat([self.lung(hidden), quality], dim=1)[:, :, 0]
 
@@ -105,7 +104,7 @@ def _normalise(power: Tensor, hops_per_frame: int) -> tuple[Tensor, Tensor]:
     return level - level.mean(dim=2, keepdim=True), change.clamp(-8, 10) * heard
 
 
-def _segment(features: MelPair) -> Frames:
+def segment_of(features: MelPair) -> Frames:
     ahead = sum(dilation for dilation, looks_ahead in _CONTEXT_LAYERS if looks_ahead)
     behind = 2 * sum(dilation for dilation, _ in _CONTEXT_LAYERS) - ahead + 4
     return Frames(
@@ -114,6 +113,30 @@ def _segment(features: MelPair) -> Frames:
         future_frames=ahead + _FRONT_END_REACH,
         warm_up_frames=_NORMALISING_FRAMES + _FRONT_END_REACH,
     )
+
+
+class _Peaks(nn.Module):
+    """Max-pooling by two. In training on a CPU, plain arithmetic is much faster than PyTorch's."""
+
+    def forward(self, image: Tensor) -> Tensor:
+        if not self.training:
+            return functional.max_pool2d(image, 2)
+        values = image.permute(0, 2, 3, 1)
+        for axis in 1, 2:
+            one, other = values.unflatten(axis, (-1, 2)).unbind(axis + 1)
+            values = one + (other - one).relu()
+        return values.permute(0, 3, 1, 2)
+
+
+class _AtAnyPitch(nn.Module):
+    """Each channel's peak over all bands, and over so many hops."""
+
+    def __init__(self, hops: int = 1) -> None:
+        super().__init__()
+        self.hops = hops
+
+    def forward(self, image: Tensor) -> Tensor:
+        return functional.max_pool2d(image, (int(image.shape[2]), self.hops))
 
 
 class _Residual(nn.Module):

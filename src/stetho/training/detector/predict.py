@@ -1,10 +1,13 @@
 """The detector's results on labelled recordings, as a predictions table."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from stetho.analysis.analyze import analyze_audio
 from stetho.analysis.result import Analysis
+from stetho.arrays import Floats, Mask
 from stetho.audio.take import Take
 from stetho.datasets.dataset import SOUND_LABELS
 from stetho.datasets.takes import takes_of
@@ -31,9 +34,16 @@ def labelled_recordings(recordings: pd.DataFrame, exclusions: Exclusions) -> pd.
             "(yes or no), or the labels normal, crackle, wheeze and both."
         )
     table = exclusions.drop(recordings, ~known & ~poor, "recordings", "no crackle or wheeze label")
-    codes = table[named].fillna(False).to_numpy(int) @ 2 ** np.arange(len(named))
-    labels = pd.Series(np.array(_classes(named))[codes], table.index).mask(poor, _POOR)
+    present = table[named].fillna(False).to_numpy(bool)
+    labels = pd.Series(sound_labels(present, named), table.index).mask(poor, _POOR)
     return table.assign(label=labels, start_s=0.0, end_s=table.duration_s).reset_index(drop=True)
+
+
+def labelled_events(recordings: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
+    """A row for each annotated event, with its recording's other columns."""
+    own = recordings.drop(columns=events.columns.drop("recording"), errors="ignore")
+    table = events.merge(own, on="recording")
+    return table[(table.start_s < table.end_s) & (table.start_s < table.duration_s)]
 
 
 def analyzed(
@@ -56,28 +66,51 @@ def analyzed(
     )
 
 
-def _usable(recordings: pd.DataFrame, exclusions: Exclusions) -> pd.DataFrame:
-    """Those of the analyzed recordings that the detector did not refuse."""
-    refused = recordings.analysis.map(lambda analysis: not analysis.quality.usable).astype(bool)
-    return exclusions.drop(recordings, refused, "recordings", "unusable")
-
-
 def predictions_of(recordings: pd.DataFrame, exclusions: Exclusions) -> pd.DataFrame:
-    """The prediction is the findings that are present; their probabilities count as independent."""
+    """For analyzed recordings. The prediction is the findings that are present."""
     named = _named(recordings)
     table = exclusions.drop(
         recordings, recordings.label == _POOR, "recordings", f"labelled as {_POOR}"
     )
-    table = _usable(table, exclusions)
-    probabilities, codes = np.ones((len(table), 1)), np.zeros(len(table), int)
-    for bit, label in enumerate(named):
-        found = [analysis.findings[label] for analysis in table.analysis]
-        chance = np.array([finding.probability for finding in found])[:, None]
+    refused = table.analysis.map(lambda analysis: not analysis.quality.usable).astype(bool)
+    table = exclusions.drop(table, refused, "recordings", "unusable")
+    found = [[analysis.findings[label] for label in named] for analysis in table.analysis]
+    chances = np.reshape([[each.probability for each in row] for row in found], (-1, len(named)))
+    present = np.reshape([[each.present for each in row] for row in found], chances.shape)
+    return _combined(table, chances, present, named)
+
+
+def event_predictions(events: pd.DataFrame) -> pd.DataFrame:
+    """For events with their recording's `analysis`, by `Analysis.score`."""
+    return _combined(events, *judged_events(events), list(FINDINGS))
+
+
+def judged_events(events: pd.DataFrame) -> tuple[Floats, Mask]:
+    """Each finding's probability in each event, and whether it passes its threshold."""
+    chances, least = np.zeros((2, len(events), len(FINDINGS)))
+    stretches = zip(events.analysis, events.start_s, events.end_s, strict=True)
+    for row, (analysis, *times) in enumerate(stretches):
+        found, lines = analysis.score(*times), analysis.model.calibration.findings
+        chances[row] = [found[label] for label in FINDINGS]
+        least[row] = [lines[label].span.threshold for label in FINDINGS]
+    return chances, chances >= least
+
+
+def _combined(
+    table: pd.DataFrame, chances: Floats, present: Mask, named: list[str]
+) -> pd.DataFrame:
+    """The findings' probabilities count as independent."""
+    probabilities = np.ones((len(table), 1))
+    for chance in chances.T[..., None]:
         probabilities = np.hstack([probabilities * (1 - chance), probabilities * chance])
-        codes += 2**bit * np.array([finding.present for finding in found], int)
     unwanted = ["analysis", *table.filter(regex=DECISION_COLUMNS)]
     table = with_probabilities(table.drop(columns=unwanted), probabilities, _classes(named))
-    return table.assign(prediction=np.array(_classes(named))[codes])
+    return table.assign(prediction=sound_labels(present, named))
+
+
+def sound_labels(present: Mask, named: Sequence[str] = FINDINGS) -> np.ndarray:
+    """Name each row's combination of findings."""
+    return np.array(_classes(named))[present.astype(int) @ 2 ** np.arange(len(named))]
 
 
 def by_finding(predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -106,5 +139,5 @@ def _named(recordings: pd.DataFrame) -> list[str]:
     return [label for label in FINDINGS if recordings[label].notna().any()]
 
 
-def _classes(named: list[str]) -> list[str]:
+def _classes(named: Sequence[str]) -> list[str]:
     return list(SOUND_LABELS) if len(named) == 2 else [f"no {named[0]}", named[0]]

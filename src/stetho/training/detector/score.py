@@ -1,16 +1,21 @@
 """Scoring the detector's results, as users get them, against held-out labels."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from stetho.analysis.events import RHONCHI_UNDER_HZ, pitch_of
 from stetho.arrays import Floats, Mask
+from stetho.audio.labels import Span
 from stetho.evaluation import metrics
+from stetho.evaluation.detection import RULES, matches
 from stetho.evaluation.estimate import Estimate
 from stetho.evaluation.intervals import bootstrap, estimates
 from stetho.pipeline.frames import FINDINGS
 from stetho.pipeline.saved import HeldOut
+from stetho.training.detector.predict import judged_events, labelled_events
 
 Measured = dict[str, Floats]
 
@@ -22,9 +27,15 @@ def score(recordings: pd.DataFrame, events: pd.DataFrame) -> tuple[HeldOut, ...]
     """Score each `part` of each dataset. `recordings` has each one's result in `analysis`."""
     results = []
     for (dataset, part), own in recordings.groupby(["dataset", "part"], sort=False):
-        spans = annotated_spans(own, events)
+        spans = labelled_events(own, events)
         known = own.dropna(subset=list(FINDINGS))
-        found = _findings(known) | _quality(own) | _breaths(spans)
+        found = (
+            _findings(known)
+            | _quality(own)
+            | _breaths(spans)
+            | _located(known, spans)
+            | _kinds(spans)
+        )
         if len(cycles := spans[spans.cycle]):
             found |= _rate(cycles) | _onsets(cycles)
         results.append(
@@ -37,14 +48,6 @@ def score(recordings: pd.DataFrame, events: pd.DataFrame) -> tuple[HeldOut, ...]
             )
         )
     return tuple(results)
-
-
-def annotated_spans(recordings: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
-    """The recordings' events, each with its `patient` and `analysis`."""
-    spans = events.merge(
-        recordings[["recording", "patient", "duration_s", "analysis"]], on="recording"
-    )
-    return spans[(spans.start_s < spans.end_s) & (spans.start_s < spans.duration_s)]
 
 
 def _estimates(samples: pd.DataFrame, measure: Callable[[Floats], Measured]) -> dict[str, Estimate]:
@@ -72,6 +75,9 @@ def _findings(recordings: pd.DataFrame) -> dict[str, Estimate]:
             measured[f"{label}_auroc"] = metrics.auroc(own, chance, weights)
             measured[f"{label}_sensitivity"] = metrics.sensitivity(own, yes, answered)
             measured[f"{label}_specificity"] = metrics.specificity(own, yes, answered)
+            both = np.stack([1 - chance, chance], axis=1)
+            error = metrics.calibration_error(own.astype(int), both, answered)
+            measured[f"{label}_calibration_error"] = error
         return measured
 
     return _estimates(recordings, measure)
@@ -93,12 +99,9 @@ def _quality(recordings: pd.DataFrame) -> dict[str, Estimate]:
 
 def _breaths(spans: pd.DataFrame) -> dict[str, Estimate]:
     truth = spans[list(FINDINGS)].to_numpy(bool)
-    stretches = zip(spans.analysis, spans.start_s, spans.end_s, strict=True)
-    scores = pd.DataFrame([a.score(*times) for a, *times in stretches], columns=FINDINGS).to_numpy()
+    scores, decided = judged_events(spans)
 
     def measure(weights: Floats) -> Measured:
-        lines = spans.analysis.iloc[0].model.calibration.findings
-        decided = scores >= [lines[label].span.threshold for label in FINDINGS]
         either = _either(truth), _either(decided), weights
         rates = metrics.sensitivity(*either), metrics.specificity(*either)
         return {
@@ -110,6 +113,47 @@ def _breaths(spans: pd.DataFrame) -> dict[str, Estimate]:
         }
 
     return _estimates(spans, measure)
+
+
+def _located(recordings: pd.DataFrame, spans: pd.DataFrame) -> dict[str, Estimate]:
+    """The F1 of the reported events against the annotated ones, unless those are whole cycles."""
+    marked = dict(iter(spans[~spans.cycle].groupby("recording")))
+    recordings = recordings[recordings.recording.isin(marked)]
+    counts: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    for name, analysis in zip(recordings.recording, recordings.analysis, strict=True):
+        for label in FINDINGS:
+            times = marked[name].loc[marked[name][label], ["start_s", "end_s"]].to_numpy()
+            truth = [Span(start_s, end_s, label) for start_s, end_s in times]
+            found = [event for event in analysis.events if event.label == label]
+            for rule, agree in RULES.items():
+                hits = matches(truth, found, agree)
+                counts[f"{label}_{rule}_f1"].append((hits, len(truth) + len(found)))
+    return _estimates(
+        recordings, lambda weights: {name: _f1(own, weights) for name, own in counts.items()}
+    )
+
+
+def _kinds(spans: pd.DataFrame) -> dict[str, Estimate]:
+    """Rhonchi against other wheezes, by their pitch, where the labels tell them apart."""
+    wheezes = spans[spans.wheeze]
+    if not (truth := wheezes.label.str.contains("rhonch").to_numpy(bool)).any():
+        return {}
+    stretches = zip(wheezes.analysis, wheezes.start_s, wheezes.end_s, strict=True)
+    pitch_hz = np.array([pitch_of(a.track, a.track.frames(*times)) for a, *times in stretches])
+    low = pitch_hz < RHONCHI_UNDER_HZ
+    return _estimates(
+        wheezes,
+        lambda weights: {
+            "rhonchi_sensitivity": metrics.sensitivity(truth, low, weights),
+            "rhonchi_specificity": metrics.specificity(truth, low, weights),
+        },
+    )
+
+
+def _f1(counts: Sequence[tuple[int, int]], weights: Floats) -> Floats:
+    """Each sample has its matches, and its annotated and found things together."""
+    hits, both = np.transpose(counts)
+    return metrics.ratio(2 * weights @ hits, weights @ both)
 
 
 def _rate(cycles: pd.DataFrame) -> dict[str, Estimate]:
@@ -137,9 +181,8 @@ def _onsets(cycles: pd.DataFrame) -> dict[str, Estimate]:
         found = found[(found > marked[0] + _ONSET_S) & (found < own.end_s.max() - _ONSET_S)]
         near = np.abs(marked[1:, None] - found) <= _ONSET_S
         hits = min(near.any(axis=0).sum(), near.any(axis=1).sum())
-        counts.append([2 * hits, len(marked) - 1 + len(found)])
-    twice, both = np.transpose(counts)
+        counts.append((hits, len(marked) - 1 + len(found)))
     return _estimates(
         cycles.groupby("recording").first(),
-        lambda weights: {"onset_f1": weights @ twice / np.maximum(weights @ both, 1)},
+        lambda weights: {"onset_f1": _f1(counts, weights)},
     )

@@ -18,7 +18,8 @@ MOST_BAGS = 12
 class Mark:
     """One output's value over a stretch of time. A later mark overrides an earlier one.
 
-    A value of NaN means unknown. A `bag` says only whether the sound occurs somewhere in it.
+    A value of NaN means unknown. A `bag` says whether the sound occurs somewhere in it and, only
+    if it is `filled`, that it does throughout.
     """
 
     output: str
@@ -27,6 +28,7 @@ class Mark:
     end_s: float = np.inf
     bag: bool = False
     weight: float = 1.0
+    filled: bool = False
 
     def moved(self, origin_s: float, speed: float) -> "Mark":
         start_s, end_s = ((time - origin_s) / speed for time in (self.start_s, self.end_s))
@@ -53,10 +55,14 @@ def recording_marks(recording: Any, events: pd.DataFrame, positive_weight: float
         start, end = event.start_s, event.end_s
         # Between annotated breaths people do talk, so only the breaths are known to be free of it.
         marks.append(Mark("speech", 0, start, end))
-        marks += (Mark(name, float(getattr(event, name)), start, end, True) for name in located)
+        for name in located:
+            value = float(getattr(event, name))
+            marks.append(Mark(name, value, start, end, bag=True, filled=not event.cycle))
         # Where only some breaths are annotated, an adventitious event may be half of a breath.
         if event.cycle or not (event.crackle or event.wheeze):
             marks += breath_marks(start, end)
+    # Where events overlap, a sound that one of them has is there.
+    marks.sort(key=lambda mark: (mark.bag and mark.value == 1, mark.value == 1 and mark.filled))
     return [replace(mark, weight=positive_weight) if mark.value else mark for mark in marks]
 
 
@@ -86,7 +92,8 @@ def rasterise(marks: Sequence[Mark], frames: int, frame_s: float) -> dict[str, F
             start = round(max(mark.start_s / frame_s, 0))
             stop = round(min(mark.end_s / frame_s, frames))
             row = OUTPUTS.index(mark.output)
-            dense[row, start:stop] = np.nan if mark.bag and mark.value else mark.value
+            vague = mark.bag and mark.value and not mark.filled
+            dense[row, start:stop] = np.nan if vague else mark.value
             owner[row, start:stop] = number
             if mark.bag:
                 spans[number] = min((mark.end_s - mark.start_s) / frame_s, frames)

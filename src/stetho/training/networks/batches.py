@@ -36,8 +36,8 @@ class Batches:
             order = np.random.default_rng([self._seed, done, 0, 1]).permutation(len(self._weights))
             own = order.take(range(at * self._size, (at + 1) * self._size), mode="wrap")
             weights = self._weights[own]
-        batch = labelled(examples, examples.train[own], weights)
-        pictures = batch["features"]
+        pictures = examples.features[rows := examples.train[own]]
+        batch = {"features": pictures, "targets": targets_of(examples, rows, weights)}
         if changes.picture_snr_db:
             _add_noise(rng, pictures, changes.picture_snr_db)
         _hide(rng, pictures, changes.time_mask, axis=2)
@@ -48,10 +48,11 @@ class Batches:
         return batch
 
 
-def labelled(examples: Examples, rows: Ints, weights: Floats) -> dict[str, Floats]:
-    """`targets` holds each sample's weight under its class."""
-    targets = np.eye(examples.classes)[examples.labels[rows]] * weights[:, None]
-    return {"features": examples.features[rows], "targets": targets.astype(np.float32)}
+def targets_of(examples: Examples, rows: Ints, weights: Floats) -> Floats:
+    """Each sample's weight, under its class."""
+    return np.asarray(
+        np.eye(examples.classes)[examples.labels[rows]] * weights[:, None], np.float32
+    )
 
 
 def class_loss(logits: Tensor, batch: Mapping[str, Tensor], *, focal: float) -> Tensor:

@@ -2,13 +2,13 @@
 
 from pkgutil import resolve_name
 
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from stetho.errors import InputError, UsageError
-from stetho.pipeline.saved import WEIGHTS, model_folder
+from stetho.errors import UsageError
+from stetho.pipeline.saved import model_folder
 from stetho.pipeline.schema.networks import AnyNetwork, Ecapa, Fusion, ImageNetwork, Imported
+from stetho.training.export import read_weights
 from stetho.training.networks.classifier import Architecture, Classifier, Joined, Shape
 from stetho.training.networks.ecapa import ecapa
 from stetho.training.networks.fusion import fusion
@@ -50,11 +50,7 @@ def check_network(settings: AnyNetwork, shape: Shape, classes: int) -> None:
 
 
 def _start_from(network: Classifier, settings: AnyNetwork) -> None:
-    path = model_folder(settings.start) / WEIGHTS
-    try:
-        saved = safetensors.torch.load(path.read_bytes())
-    except (OSError, safetensors.SafetensorError) as error:
-        raise InputError(f"{path}: the weights are missing or damaged.") from error
+    saved = read_weights(model_folder(settings.start))
     kept = ("encoder.", "top.pooling.", "top.embedding.")
     wanted = {name: x for name, x in network.state_dict().items() if name.startswith(kept)}
     if any(name not in saved or saved[name].shape != x.shape for name, x in wanted.items()):

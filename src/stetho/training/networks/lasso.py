@@ -23,9 +23,12 @@ _SLACK = 1.01
 
 
 def lasso_mask(pictures: Floats, labels: Ints, folds: Ints, settings: Select) -> Mask:
-    """The cells with a coefficient for any class. `folds` gives each picture's inner fold."""
+    """The cells with a coefficient for any class. `folds` gives each picture's inner fold.
+
+    To save their size in memory, `pictures` are standardised in place.
+    """
     cells = pictures.reshape(len(pictures), -1)
-    cells = cells - cells.mean(axis=0)
+    cells -= cells.mean(axis=0)
     spread = np.sqrt(np.einsum("ij,ij->j", cells, cells) / len(cells))
     cells /= np.where(spread > 1e-4, spread, np.inf)
     kept = np.zeros(cells.shape[1], bool)

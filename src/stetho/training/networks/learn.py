@@ -21,13 +21,16 @@ from stetho.pipeline.schema.networks import AnyNetwork, ImageNetwork, Imported
 from stetho.training.classifier.examples import Examples, Learned
 from stetho.training.export import to_safetensors
 from stetho.training.loop import LOOP_CODE, Lesson, seeded, train_network
-from stetho.training.networks.batches import Batches, class_loss, labelled
+from stetho.training.networks.batches import Batches, class_loss, targets_of
 from stetho.training.networks.build import build_network
 from stetho.training.networks.export import export_classifier
 from stetho.training.networks.lasso import lasso_mask
+from stetho.training.roomy import rows_of
 
 _CODE = ("training/networks/*.py", *LOOP_CODE)
 _CHECKED_AT_ONCE = 64
+_SCALED_BY = 500
+"""Pictures, at the least."""
 
 
 def learn_network(
@@ -57,24 +60,31 @@ def _fit(
     checkpoint: Path,
 ) -> Arrays:
     found: Arrays = {}
-    pictures, labels = examples.features[examples.train], examples.labels[examples.train]
+    pictures, train = examples.features, examples.train
     network = build_network(settings, pictures.shape[1:], examples.classes)
     if not (isinstance(settings, ImageNetwork) and settings.colours):
-        centre, gain = scaling(pictures, by_cell=isinstance(recipe.features[0], Autoregression))
+        some = pictures[train[:: max(1, len(train) // _SCALED_BY)]]
+        centre, gain = scaling(some, by_cell=isinstance(recipe.features[0], Autoregression))
         network.centre[:], network.gain[:] = torch.from_numpy(centre), torch.from_numpy(gain)
     if recipe.select.lasso != "none":
-        found["mask"] = lasso_mask(pictures, labels, examples.inner_folds, recipe.select)
+        found["mask"] = lasso_mask(
+            rows_of(pictures, train), examples.labels[train], examples.inner_folds, recipe.select
+        )
         network.gain *= torch.from_numpy(found["mask"])
-    del pictures
 
     batches = Batches(recipe, examples, seed)
     balance, rows = recipe.balance, examples.validation
     weights = examples.weights(rows, classes=balance.classes != "none", patients=balance.patients)
-    pieces = np.array_split(np.arange(len(rows)), max(1, len(rows) // _CHECKED_AT_ONCE))
+    whole = {"features": rows_of(pictures, rows), "targets": targets_of(examples, rows, weights)}
+    pieces = {k: np.array_split(x, max(1, len(rows) // _CHECKED_AT_ONCE)) for k, x in whole.items()}
     monitor = recipe.training.monitor
     lesson = Lesson(
         batches,
-        [labelled(examples, rows[own], weights[own]) for own in pieces if len(own)],
+        [
+            dict(zip(pieces, own, strict=True))
+            for own in zip(*pieces.values(), strict=True)
+            if len(rows)
+        ],
         ["features"],
         partial(class_loss, focal=balance.focal),
         None if monitor == "loss" else partial(_merit, monitor, examples),
@@ -93,10 +103,9 @@ def scaling(pictures: Floats, *, by_cell: bool) -> tuple[Floats, Floats]:
 
     All parts are scaled alike. A band that hardly varies, being empty, is not blown up.
     """
-    some = pictures[:: max(1, len(pictures) // 500)]
     axes = (0, 1) if by_cell else (0, 1, 3)
-    spread = some.std(axis=axes, keepdims=True)[0]
-    return some.mean(axis=axes, keepdims=True)[0], 1 / (spread + 0.1 * spread.mean() + 1e-9)
+    spread = pictures.std(axis=axes, keepdims=True)[0]
+    return pictures.mean(axis=axes, keepdims=True)[0], 1 / (spread + 0.1 * spread.mean() + 1e-9)
 
 
 def _merit(monitor: str, examples: Examples, logits: Tensor) -> float:

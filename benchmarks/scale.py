@@ -1,0 +1,112 @@
+"""Each command at a usual size and at ten times that, as whole processes on simulated data.
+
+Usage: scale.py [WORD]. Only the rows whose title has the word are run. It writes about 10 GB.
+"""
+
+import csv
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from analyze import simulated
+from timing import print_table, run
+
+STETHO = Path(sys.executable).with_name("stetho")
+
+
+def recording(work, hours):
+    path = work / f"{hours}-hours.wav"
+    return path if path.exists() else simulated(path, 8000, times=240 * hours)
+
+
+def folder(work, count):
+    """Links to a hundred files of 15 s, each under many names."""
+    path = work / f"{count}-files"
+    if not path.exists():
+        path.mkdir()
+        for number in range(count):
+            if number < 100:
+                simulated(path / f"{number}.wav", 8000, seed=number)
+            else:
+                os.link(path / f"{number % 100}.wav", path / f"{number}.wav")
+    return path
+
+
+def table(path, header, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def manifest(work, count):
+    own = folder(work, count).name
+    rows = ([f"{own}/{n}.wav", n // 4, "ab"[n // 4 % 2], 20 + n // 4 % 60] for n in range(count))
+    return table(work / f"{count}.csv", ["path", "patient", "label", "age"], rows)
+
+
+def predictions(work, count):
+    chances = np.random.default_rng(0).random(count)
+    rows = ([n // 50, "ab"[int(p + n % 3 / 3 > 0.8)], p] for n, p in enumerate(chances))
+    return table(work / f"{count}-predictions.csv", ["patient", "label", "p_b"], rows)
+
+
+def cohort(work, count):
+    """Recordings of ten minutes, whose ordinal patterns take 75 MB each."""
+    rows = [
+        [simulated(work / f"long-{n}.wav", 8000, times=40, seed=n).name, n, "ab"[n % 2]]
+        for n in range(count)
+    ]
+    return table(work / f"{count}-long.csv", ["path", "patient", "label"], rows)
+
+
+def jobs(work):
+    """By title: the usual size, and the command for a size."""
+    out, load = work / "out", "import sys, stetho; stetho.load_dataset(sys.argv[1])"
+    trees = ["--set", "model.n_estimators=10", "--set", "protocol.holdout=0.25", "--anonymous"]
+    return {
+        "`analyze --json`, hours": (1, lambda n: [STETHO, "analyze", recording(work, n), "--json"]),
+        "`analyze`, hours": (1, lambda n: [STETHO, "analyze", recording(work, n), "--out", out]),
+        "`separate`, hours": (1, lambda n: [STETHO, "separate", recording(work, n), "--out", out]),
+        "`features --kind mfcc`, hours": (
+            1,
+            lambda n: [STETHO, "features", recording(work, n), "--kind=mfcc", "--out", out / "a"],
+        ),
+        "`analyze --json`, files": (1000, lambda n: [STETHO, "analyze", folder(work, n), "--json"]),
+        "`analyze`, files": (1000, lambda n: [STETHO, "analyze", folder(work, n), "--out", out]),
+        "`audit`, files": (1000, lambda n: [STETHO, "audit", manifest(work, n)]),
+        "`load_dataset`, rows": (10_000, lambda n: [sys.executable, "-c", load, manifest(work, n)]),
+        "`score`, rows": (10_000, lambda n: [STETHO, "score", predictions(work, n)]),
+        "`compare`, rows": (10_000, lambda n: [STETHO, "compare", *[predictions(work, n)] * 2]),
+        "`evaluate gwop-xgboost`, recordings of 10 minutes": (
+            8,
+            lambda n: [
+                STETHO,
+                "evaluate",
+                "gwop-xgboost",
+                "--data",
+                cohort(work, n),
+                "--out",
+                out,
+                *trees,
+            ],
+        ),
+    }
+
+
+def main(word=""):
+    starts = {"`python -c pass`": [sys.executable, "-c", "pass"], "`--help`": [STETHO, "--help"]}
+    print_table(["start", "time"], [[k, f"{run(x, 9)[0]:.3f} s"] for k, x in starts.items()])
+    rows = []
+    with tempfile.TemporaryDirectory() as name:
+        for title, (usual, command) in jobs(Path(name)).items():
+            if word in title:
+                timed = [run(command(size)) for size in (usual, 10 * usual)]
+                cells = [f"{seconds:.1f} s, {megabytes:,.0f} MB" for seconds, megabytes in timed]
+                rows.append([f"{title}: {usual:,}", *cells])
+    print_table(["command, usual size", "at that size", "at ten times"], rows)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
