@@ -54,8 +54,8 @@ def code_hash(patterns: tuple[str, ...]) -> str:
 def cached(path: Path, compute: Callable[[], Arrays]) -> Arrays:
     """Load the arrays at `path`, or compute and store them. Runs may share a cache."""
     # A power cut can leave an entry empty or short, and it is then made again.
-    with suppress(OSError, EOFError, ValueError, BadZipFile), np.load(path) as stored:
-        return dict(stored)
+    with suppress(OSError, EOFError, ValueError, BadZipFile), path.open("rb") as entry:
+        return dict(np.load(entry))
     arrays = compute()
     # A cache that cannot be written costs only time.
     with suppress(OSError), staged(path) as scratch, scratch.open("wb") as file:

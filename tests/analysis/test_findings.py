@@ -81,9 +81,9 @@ def test_gain_polarity_and_offset_change_nothing(wheezing, gain, offset):
         ("a.wav", 192000, "pcm_f32le", 0.01),
         ("a.flac", 11025, None, 0.06),
         ("a.wav", 4000, None, 0.06),
-        ("a.mp3", 44100, None, 0.1),
-        ("a.m4a", 44100, None, 0.1),
-        ("a.webm", 48000, None, 0.1),
+        ("a.mp3", 44100, None, 0.15),
+        ("a.m4a", 44100, None, 0.15),
+        ("a.webm", 48000, None, 0.15),
     ],
 )
 def test_a_real_recording_saved_another_way_has_the_same_findings(

@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 
 import stetho
+from stetho.analysis.live import LiveEvents
+from stetho.api.analysis import analyze_with
+from stetho.pipeline.predictor import FramePredictor, bundled_detector
+from stetho.pipeline.saved import DetectorDescription
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +53,20 @@ def test_any_chunk_size_gives_the_events_of_the_whole_file(eventful, size):
     whole = stetho.analyze(eventful, sample_rate=8000)
     assert (len(whole.events) > 10, len(whole.quality.spoiled)) == (True, 3)
     assert_same(streamed(eventful, 8000, size)[0], whole.events)
+
+
+@pytest.mark.parametrize("threshold", [0.3, 0.6])
+def test_an_event_after_a_long_quiet_comes_at_any_threshold(threshold):
+    bundled = bundled_detector()
+    model = bundled.description.model_dump()
+    model["calibration"]["findings"]["wheeze"]["recording"] = {"threshold": threshold}
+    predictor = FramePredictor(DetectorDescription.model_validate(model), bundled.network)
+    parts = [stetho.simulate(duration_s=20, wheezes=n, seed=n).recording.samples[0] for n in (0, 1)]
+    whole = analyze_with(predictor, stetho.Recording(np.concatenate(parts)[None], 8000), None)
+    live = LiveEvents(predictor, 8000)
+    events = [e for chunk in np.split(np.concatenate(parts), 400) for e in live.push(chunk)]
+    assert whole.events
+    assert_same(events + live.push(np.empty(0, "f"), last=True), whole.events)
 
 
 def test_real_recordings_give_the_events_of_the_whole_file(data):

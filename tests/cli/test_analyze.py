@@ -3,7 +3,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -90,7 +89,7 @@ def test_corrected_labels_are_not_overwritten(ward, tmp_path):
     list(stetho.analyze_many(ward / "smith/a.wav", out=tmp_path))
     labels = tmp_path / "a.labels.txt"
     labels.write_text("1\t2\tcrackle\n")
-    os.utime(labels, (time.time() + 1,) * 2)
+    os.utime(labels, (0, 0))  # As unpacking an archive may leave it.
     list(stetho.analyze_many(ward / "smith/a.wav", out=tmp_path))
     assert labels.read_text() == "1\t2\tcrackle\n"
     assert (tmp_path / "a-2.labels.txt").is_file()

@@ -176,3 +176,15 @@ def test_a_manifest_may_name_its_datasets(load):
 def test_any_slip_gives_a_dataset_or_a_clear_error(load, at, removed, inserted):
     with contextlib.suppress(InputError):
         assert load(CLEAN[:at] + inserted + CLEAN[at + removed :]).recordings.patient.notna().all()
+
+
+@pytest.mark.parametrize(
+    ("track", "label", "poor"),
+    [("", "normal", False), ("0\t9\tunusable: speech\n0\t9\tspoiled: speech\n", "", True)],
+)
+def test_an_empty_track_is_clear_and_an_unusable_one_is_not(tmp_path, track, label, poor):
+    (tmp_path / "a.wav").touch()
+    (tmp_path / "a.txt").write_text(track)
+    (tmp_path / "own.csv").write_text("path,patient,events\na.wav,1,a.txt")
+    table = load_dataset(tmp_path / "own.csv").recordings
+    assert (table.label.fillna("")[0], table.poor_quality.fillna(False)[0]) == (label, poor)

@@ -2,12 +2,15 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 
 import stetho
 from stetho.datasets.survey import survey
 from stetho.pipeline.predictor import bundled_detector
+from stetho.pipeline.runtime import session
 from stetho.pipeline.saved import model_folder, read_training_audio
+from stetho.training.graph import Graph
 
 
 @pytest.fixture
@@ -59,3 +62,16 @@ def test_the_bundled_model_saw_no_patient_or_audio_of_an_official_test_set(data,
 def test_asking_for_a_disease_model_says_why_there_is_none():
     with pytest.raises(stetho.UsageError, match="No disease model is bundled"):
         stetho.analyze(np.zeros(8000), sample_rate=8000, model="disease")
+
+
+def test_a_graph_cannot_read_a_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "private.bin").write_bytes(np.ones(300, "f").tobytes())
+    graph = Graph()
+    model = graph.model(graph("Add", graph.input("x", [300]), np.zeros(300)), "scores", [300])
+    onnx.external_data_helper.set_external_data(
+        weights := model.graph.initializer[0], "private.bin"
+    )
+    weights.ClearField("raw_data")
+    with pytest.raises(stetho.InputError, match="cannot be loaded"):
+        session(model.SerializeToString())

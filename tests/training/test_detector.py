@@ -11,8 +11,11 @@ from stetho.pipeline.predictor import bundled_detector
 from stetho.pipeline.saved import model_folder
 from stetho.pipeline.schema.detector import DetectorRecipe
 from stetho.training import loop
+from stetho.training.detector.augment import Clip, crop
+from stetho.training.detector.labels import PARTLY, labelled_recordings
 from stetho.training.detector.network import Detector
 from stetho.training.detector.targets import rasterise, recording_marks
+from stetho.training.exclusions import Exclusions
 
 TINY = {
     "training.batches": 3,
@@ -33,7 +36,9 @@ def test_the_bundled_weights_give_the_bundled_networks_scores(wheezing):
     samples[:5000] = 0
     features = recipe.features(recipe.prepare(samples), 4000)
     logits = network(*(torch.tensor(x[None]) for x in features.values()))
-    assert_allclose(predictor.frames(samples)[:-1], logits[0].sigmoid().detach(), atol=1e-4)
+    assert_allclose(
+        predictor.frames(samples)[: len(OUTPUTS)], logits[0].sigmoid().detach(), atol=1e-4
+    )
 
 
 def test_an_interrupted_training_resumes_and_ends_on_the_same_model(cohort, tmp_path, monkeypatch):
@@ -72,21 +77,42 @@ def test_the_detector_recipe_runs_under_a_protocol(cohort):
     assert run.curves.step.tolist() == [1, 2]
 
 
-def test_unannotated_time_is_unknown_for_a_sound_that_the_recording_has():
-    recording = pd.Series({"crackle": True, "wheeze": False, "poor_quality": False})
+@pytest.mark.parametrize(("cycle", "fill"), [(False, 1), (True, np.nan)])
+def test_unannotated_time_is_unknown_and_a_sound_fills_an_event_but_no_cycle(cycle, fill):
+    recording = pd.Series(
+        {"crackle": True, "wheeze": False, "poor_quality": False, "duration_s": 10}
+    )
     events = pd.DataFrame(
         {
             "start_s": [0, 5],
             "end_s": [2, 7],
             "crackle": [False, True],
             "wheeze": False,
-            "cycle": False,
+            "cycle": cycle,
         }
     )
     targets = rasterise(recording_marks(recording, events, 1), frames=10, frame_s=1)
     frames = dict(zip(OUTPUTS, targets["frames"], strict=True))
-    assert_allclose(frames["crackle"], [0, 0] + [np.nan] * 8)
+    assert_allclose(frames["crackle"], [0, 0, *[np.nan] * 3, *[fill] * 2, *[np.nan] * 3])
     assert_allclose(frames["wheeze"], 0)
-    assert_allclose(frames["breath"], [1, 0] + [np.nan] * 8)
+    assert_allclose(frames["breath"][:5], [1, 0] + [np.nan] * 3)
     (positive,) = targets["bags"][0][targets["bag_labels"][0] == 1]
     assert np.flatnonzero(positive).tolist() == [5, 6]
+
+
+def test_a_recording_shorter_than_a_crop_still_teaches_its_label():
+    facts = {"crackle": True, "wheeze": False, "poor_quality": False, "duration_s": 3}
+    marks = recording_marks(pd.Series(facts), pd.DataFrame(columns=["crackle", "wheeze"]), 1)
+    clip = crop(np.random.default_rng(0), Clip(np.ones(300, "f"), 100, marks), 800, 1)
+    targets = rasterise(clip.marks, frames=8, frame_s=1)
+    (positive,) = targets["bags"][0][targets["bag_labels"][0] == 1]
+    assert np.flatnonzero(positive).tolist() == [0, 1, 2]
+
+
+def test_one_wheeze_label_does_not_discard_a_cohort_labelled_for_crackles():
+    table = pd.DataFrame(
+        {"crackle": [True, False, True], "wheeze": [None, None, True], "poor_quality": None},
+        dtype="boolean",
+    )
+    found = labelled_recordings(table.assign(duration_s=9), Exclusions())
+    assert found.label.tolist() == [PARTLY, PARTLY, "both"]

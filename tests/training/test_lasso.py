@@ -26,11 +26,11 @@ def test_the_working_set_finds_the_solution_of_the_whole_problem(pictures):
 
 
 def test_cross_validation_keeps_the_telling_cells_and_few_others(pictures):
-    mask = lasso_mask(*pictures, Select(lasso="cv"))
+    mask = lasso_mask(pictures[0].copy(), *pictures[1:], Select(lasso="cv"))
     assert mask[0, 0, 7, 3:6].all()
     assert mask.sum() < 60
 
 
 def test_an_empty_mask_is_an_error(pictures):
     with pytest.raises(stetho.InputError, match="Lasso mask is empty"):
-        lasso_mask(*pictures, Select(lasso="fixed", penalty=5))
+        lasso_mask(pictures[0].copy(), *pictures[1:], Select(lasso="fixed", penalty=5))

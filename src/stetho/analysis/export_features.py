@@ -1,7 +1,7 @@
 """Writing the features of recordings' windows to a Parquet file."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from stetho.pipeline.front import Front
 from stetho.pipeline.stages import Conditioning
 from stetho.pipeline.tasks import Windows
 from stetho.progress import progress
+from stetho.roomy import roomy
 from stetho.storage import staged
 
 _GROUP_BYTES = 2**27
@@ -38,6 +39,7 @@ def write_features(
 ) -> list[Failure]:
     """Write a row for each window, and return the files that could not be read."""
     length, front = windows.length(rate), Front(Conditioning(sample_rate=rate), [stage])
+    names = stage.names(length)
 
     def extract(file: str) -> Rows | Failure:
         try:
@@ -45,33 +47,46 @@ def write_features(
             duration_s = sum(block.shape[1] for block in audio.blocks()) / audio.sample_rate
             spans = windows.spans(duration_s, rate)
             batches = segment_features(audio, choose_mix(audio, None, file), front, spans)
-            return file, np.minimum(spans[:, 0] / rate, duration_s), np.vstack(list(batches))
+            values, done = roomy((len(spans), len(names))), 0
+            for batch in batches:
+                values[done : (done := done + len(batch))] = batch
+            return file, np.minimum(spans[:, 0] / rate, duration_s), values
         except InputError as error:
             return Failure.of(file, error)
 
     schema = pyarrow.schema(
         {"file": pyarrow.string(), "start_s": pyarrow.float64(), "end_s": pyarrow.float64()}
-        | dict.fromkeys(stage.names(length), pyarrow.float32())
+        | dict.fromkeys(names, pyarrow.float32())
     )
     failures: list[Failure] = []
-    pending: list[Rows] = []
     options = {"use_dictionary": ["file"], "write_statistics": False, "store_schema": False}
     with staged(out) as scratch, parquet.ParquetWriter(scratch, schema, **options) as writer:
-        for number, outcome in enumerate(
-            progress(run_jobs(extract, files, jobs=jobs), "Features", total=len(files)), start=1
-        ):
-            if isinstance(outcome, Failure):
-                failures.append(outcome)
-            else:
-                pending.append(outcome)
-            if pending and (
-                number == len(files) or sum(x.nbytes for *_, x in pending) > _GROUP_BYTES
-            ):
-                writer.write_table(_table(pending, schema))
-                pending = []
+        outcomes = progress(run_jobs(extract, files, jobs=jobs), "Features", total=len(files))
+        for group in _groups(outcomes, max(1, _GROUP_BYTES // (4 * len(names))), failures):
+            writer.write_table(_table(group, schema))
         if len(failures) == len(files):
             raise InputError("\n".join(map(str, failures)))
     return failures
+
+
+def _groups(
+    outcomes: Iterable[Rows | Failure], size: int, failures: list[Failure]
+) -> Iterator[list[Rows]]:
+    """Join short files and cut long ones, into groups of about `size` rows."""
+    pending: list[Rows] = []
+    count = 0
+    for outcome in outcomes:
+        if isinstance(outcome, Failure):
+            failures.append(outcome)
+            continue
+        file, times, values = outcome
+        for at in range(0, len(times), size):
+            pending.append((file, times[at : at + size], values[at : at + size]))
+            if (count := count + len(pending[-1][1])) >= size:
+                yield pending
+                pending, count = [], 0
+    if pending:
+        yield pending
 
 
 def _table(pending: list[Rows], schema: pyarrow.Schema) -> pyarrow.Table:

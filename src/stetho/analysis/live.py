@@ -75,8 +75,10 @@ class LiveEvents:
         )
         if eventful is not None:
             future = {name: eventful if name in self._given else 1 - eventful for name in scores}
-            scores = {k: np.append(x, [future[k]] * _CONTEXT) for k, x in scores.items()}
-            faults = {k: np.append(x, [not eventful] * _CONTEXT) for k, x in faults.items()}
+            # Long enough to fill the memory, so that an event under way can reach any threshold.
+            count = _CONTEXT + self._calibration.memory_frames
+            scores = {k: np.append(x, np.full(count, future[k])) for k, x in scores.items()}
+            faults = {k: np.append(x, np.full(count, not eventful)) for k, x in faults.items()}
         return Track(scores, faults, frame_s, duration_s=len(faults["silence"]) * frame_s, peak=1)
 
     def _placed(self, event: Event) -> Event:

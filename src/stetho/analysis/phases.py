@@ -1,5 +1,6 @@
 """Inspiration and expiration: estimated from the sound, and told for each event."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -44,7 +45,9 @@ class Phases:
 
     def part_of(self, event: Span) -> str | None:
         """Such as `late inspiration`. The sound alone tells only the phase."""
-        starts, ends = self.cycles[:, [PARTS[name] for name in SUB_PHASES]].T
+        starts, ends = self.cycles[_touching(self.cycles, event)][
+            :, [PARTS[name] for name in SUB_PHASES]
+        ].T
         shared = (np.minimum(ends, event.end_s) - np.maximum(starts, event.start_s)).clip(0)
         if shared.sum() < event.length / 2:
             return None
@@ -58,16 +61,22 @@ class Phases:
         return " and ".join(words)
 
 
+def _touching(cycles: Floats, event: Span) -> slice:
+    first, last = (bisect_right(cycles[:, 0], time_s) for time_s in (event.start_s, event.end_s))
+    return slice(max(0, first - 1), last)
+
+
 def phases_from_sound(
     track: Track, breaths: Sequence[Span], wheezes: Sequence[Span]
 ) -> Phases | None:
     """Only if most breaths plainly have two parts, and only for those breaths."""
     cycles, told = estimate_cycles(track, breaths)
     # A wheeze makes either phase the louder one, so the first part may then be the expiration.
-    start, turn = cycles[:, PARTS["inspiration"]].T
     for wheeze in wheezes:
+        near = _touching(cycles, wheeze)
+        start, turn = cycles[near][:, PARTS["inspiration"]].T
         shared = np.minimum(turn, wheeze.end_s) - np.maximum(start, wheeze.start_s)
-        told &= shared < _TOUCHED * np.minimum(turn - start, wheeze.length)
+        told[near] &= shared < _TOUCHED * np.minimum(turn - start, wheeze.length)
     if told.sum() < max(2, _LEAST_TOLD * len(told)):
         return None
     return Phases(cycles[told], "sound")

@@ -13,7 +13,7 @@ from stetho.audio.recording import Audio
 from stetho.cache import Arrays, cache_path, cached
 from stetho.pipeline.predictor import FramePredictor
 
-_CODE = ("analysis/*.py", "pipeline/*.py", "features/mel.py", "signal/*.py", "audio/*.py")
+_CODE = ("analysis/*.py", "pipeline/*.py", "features/*.py", "signal/*.py", "audio/*.py")
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,8 @@ from stetho.datasets.tables import Table, read_table, read_text, to_label, to_nu
 from stetho.errors import InputError
 
 _FINDINGS = ["crackle", "wheeze"]
+_SLACK_S = 0.005
+"""A sound that only touches a breath is not in it."""
 _COLUMNS = ["start", "end", "label"]
 _ALIASES = {"start_s": "start", "end_s": "end", "onset": "start", "offset": "end", "stop": "end"}
 
@@ -24,16 +26,15 @@ def read_events(path: Path) -> pd.DataFrame:
     # A point label marks a moment, about as long as a crackle.
     end = end.mask(end == start, start + 0.01)
     labels = table.column("label", to_label, required=True)
-    findings = pd.DataFrame([findings_in(label) for label in labels], labels.index, _FINDINGS, bool)
+    findings = pd.DataFrame(map(findings_in, labels), labels.index, _FINDINGS, bool)
     events = findings.assign(start_s=start, end_s=end, label=labels, cycle=labels == "breath")
-    # These are in the tracks that `stetho analyze` writes, which users correct.
-    events = events[[not label.startswith(("spoiled:", "unusable:")) for label in labels]].copy()
-    middles = ((events.start_s + events.end_s) / 2).to_numpy(float)
     for name in _FINDINGS:
-        sounds = np.sort(middles[events[name]])
-        before, by_end = (np.searchsorted(sounds, events[c]) for c in ("start_s", "end_s"))
-        events[name] |= events.cycle & (by_end > before)
-    return events
+        sounds = events[events[name]]
+        begun = np.searchsorted(np.sort(sounds.start_s), events.end_s - _SLACK_S)
+        ended = np.searchsorted(np.sort(sounds.end_s), events.start_s + _SLACK_S, "right")
+        events[name] |= events.cycle & (begun > ended)
+    # These are in the tracks that `stetho analyze` writes, which users correct.
+    return events[~labels.astype(str).str.startswith("spoiled:")]
 
 
 def _label_track(path: Path) -> Table:

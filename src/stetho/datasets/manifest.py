@@ -60,6 +60,8 @@ def read_manifest(path: Path) -> Dataset:
     for values in recordings.to_numpy(object):
         entry = dict(zip(recordings.columns, values, strict=True))
         own = read_events(Path(entry["events"])) if entry["events"] else None
+        if own is not None and any(label.startswith("unusable:") for label in own.label):
+            entry["poor_quality"], own = True, None
         if own is not None:
             events += own.assign(recording=entry["recording"]).to_dict("records")  # type: ignore[arg-type]
         rows.append(_with_findings(entry, own))

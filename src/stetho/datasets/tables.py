@@ -150,6 +150,8 @@ def _readings(path: Path) -> Iterator[Rows]:
             sheets = pd.read_excel(
                 path, None, header=None, dtype=str, na_filter=False, engine="openpyxl"
             )
+        except InputError:
+            raise
         except (ValueError, KeyError, zipfile.BadZipFile) as error:
             raise InputError(f"{path}: this is not a readable Excel workbook.") from error
         for sheet in sheets.values():

@@ -1,29 +1,40 @@
 """Matching found events with annotated ones."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
-
-import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from stetho.audio.labels import Span
 
-ONSET_S = 0.2
-OVERLAP = 0.3
-"""Of the time that either of the two takes."""
-
 Agreement = Callable[[Span, Span], bool]
 
-RULES: dict[str, Agreement] = {
-    "onset": lambda a, b: abs(a.start_s - b.start_s) <= ONSET_S,
-    "overlap": lambda a, b: a.overlap(b) >= OVERLAP * (a.length + b.length - a.overlap(b)),
-}
+_REACH_S = 1.0
+"""Events further apart than this never agree."""
+
+
+def begin_together(one: Span, other: Span, *, within_s: float = 0.2) -> bool:
+    return abs(one.start_s - other.start_s) <= within_s
+
+
+def overlap(one: Span, other: Span, *, share: float = 0.3) -> bool:
+    """Whether they have in common that share of the time that either takes."""
+    return one.overlap(other) >= share * (one.length + other.length - one.overlap(other))
+
+
+RULES: dict[str, Agreement] = {"onset": begin_together, "overlap": overlap}
 
 
 def matches(truth: Sequence[Span], found: Sequence[Span], agree: Agreement) -> int:
-    """The most pairs that agree, with each event in at most one.
+    """Give each true event the first free one that agrees with it, and count the pairs.
 
-    >>> matches([Span(0, 1, "")], [Span(0, 0.5, ""), Span(0.5, 1, "")], RULES["overlap"])
+    Both are in order of time, and those `found` do not overlap each other.
+
+    >>> matches([Span(0, 1, "")], [Span(0, 0.5, ""), Span(0.5, 1, "")], overlap)
     1
     """
-    pairs = np.reshape([agree(a, b) for a in truth for b in found], (len(truth), len(found)))
-    return int(pairs[linear_sum_assignment(pairs, maximize=True)].sum())
+    taken: set[int] = set()
+    for event in truth:
+        first = bisect_left(found, event.start_s - _REACH_S, key=lambda span: span.end_s)
+        last = bisect_left(found, event.end_s + _REACH_S, key=lambda span: span.start_s)
+        free = [at for at in range(first, last) if at not in taken and agree(event, found[at])]
+        taken.update(free[:1])
+    return len(taken)

@@ -18,7 +18,8 @@ from stetho.training.classifier.hearing import hear
 from stetho.training.classifier.matrix import feature_matrix
 from stetho.training.classifier.samples import labelled_samples, settled
 from stetho.training.detector import predict as detector
-from stetho.training.detector.predict import analyzed, labelled_recordings
+from stetho.training.detector.labels import labelled_recordings, named_findings
+from stetho.training.detector.predict import analyzed
 from stetho.training.detector.score import score
 from stetho.training.exclusions import Exclusions, readable
 from stetho.training.heard import heard_by, namesakes
@@ -51,12 +52,12 @@ def run_model(
     card: tuple[HeldOut, ...] = ()
     if isinstance(predictor, FramePredictor):
         recordings = labelled_recordings(recordings, exclusions)
-        heard = analyzed(recordings, predictor, jobs)
-        samples = detector.predictions_of(heard, exclusions)
+        heard, named = analyzed(recordings, predictor, jobs), named_findings(recordings)
+        samples = detector.predictions_of(heard, named, exclusions)
         card = score(heard.assign(part=heard.split.fillna("all")), dataset.events)
         noisy = {
             noise: detector.predictions_of(
-                analyzed(recordings, predictor, jobs, noise), Exclusions()
+                analyzed(recordings, predictor, jobs, noise), named, Exclusions()
             )
             for noise in noises
         }

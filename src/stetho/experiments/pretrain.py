@@ -1,6 +1,5 @@
 """A model that a study trains only to start others from."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from stetho.cache import cache_path
@@ -14,9 +13,11 @@ def pretrained(recipe: AnyRecipe, dataset: Dataset, jobs: int | None) -> Path:
     """Fit `recipe` on the surveyed `dataset`, and return the model's folder in the cache."""
     model = train_model(recipe, dataset, name="pretrained", profile="", note="", jobs=jobs)
     folder = cache_path("pretrained", (), model.description)
-    # It is there already after an earlier run.
-    with suppress(OSError):
+    try:
         write_model(folder, model, "")
+    except OSError:
+        if not folder.is_dir():  # Otherwise another run has written the same.
+            raise
     return folder
 
 

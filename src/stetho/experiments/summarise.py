@@ -60,8 +60,7 @@ def summarise(
 ) -> tuple[Results, pd.DataFrame]:
     """Also returns `predictions`, which is indexed by repeat and row, cut down to its columns."""
     if predictions.empty:
-        reasons = "; ".join(f"{n} {unit}: {why}" for (unit, why), n in exclusions.counts.items())
-        raise InputError(f"Nothing is left to score. Left out: {reasons}.")
+        raise InputError(f"Nothing is left to score. Left out: {exclusions}.")
     baselines = score_baselines(samples, folds, predictions)
     by_fold = score_each(predictions, ["seed", "fold"])
     decision = predictions.filter(regex=DECISION_COLUMNS)

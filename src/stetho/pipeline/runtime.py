@@ -4,6 +4,8 @@ from functools import lru_cache
 
 import onnxruntime
 
+from stetho.errors import InputError
+
 
 @lru_cache(maxsize=6)
 def session(network: bytes) -> onnxruntime.InferenceSession:
@@ -12,4 +14,12 @@ def session(network: bytes) -> onnxruntime.InferenceSession:
     # The networks are small: cores gain more from a recording each than from sharing one.
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False
-    return onnxruntime.InferenceSession(network, options, ["CPUExecutionProvider"])
+    # A graph may name files that hold its weights. Under a file, no path leads to any.
+    options.add_session_config_entry(
+        "session.model_external_initializers_file_folder_path", __file__
+    )
+    options.log_severity_level = 4
+    try:
+        return onnxruntime.InferenceSession(network, options, ["CPUExecutionProvider"])
+    except Exception as error:  # Its errors have no narrower base in common.
+        raise InputError(f"The model's network cannot be loaded: {error}") from error

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-import shutil
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -178,7 +178,16 @@ def write_model(folder: Path, model: SavedModel, card: str) -> None:
             if content:
                 (scratch / name).write_bytes(content)
         if model.separator:
-            shutil.copytree(model.separator, scratch / SEPARATOR, copy_function=shutil.copyfile)
+            _copy_model(model.separator, scratch / SEPARATOR)
+
+
+def _copy_model(source: Path, target: Path) -> None:
+    """Only its own files: a link in a folder from elsewhere could lead to anything."""
+    description, network = read_model(source)
+    audio = sorted(read_training_audio(source))
+    card = source / CARD
+    text = card.read_text(encoding="utf-8") if card.is_file() and not card.is_symlink() else ""
+    write_model(target, SavedModel(description, network, None, audio), text)
 
 
 def model_folder(model: str | os.PathLike[str]) -> Path:
@@ -214,7 +223,10 @@ def read_training_audio(folder: Path) -> set[str]:
     path = folder / TRAINING_AUDIO
     if not path.is_file():
         raise _damaged(path)
-    return set(path.read_text(encoding="ascii").split())
+    digests = path.read_text(encoding="ascii", errors="replace").split()
+    if not all(re.fullmatch("[0-9a-f]{16}", digest) for digest in digests):
+        raise _damaged(path)
+    return set(digests)
 
 
 def _damaged(path: Path) -> InputError:

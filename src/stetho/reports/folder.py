@@ -111,7 +111,7 @@ class Place:
     def holds(self, source: str) -> bool:
         """Whether an earlier run left all of the files, from the same input and settings."""
         paths = [Path(name.format(self.stem)) for name in _RECORDING_FILES]
-        return all(path.exists() for path in paths) and _stamp_of(paths[0]) == source
+        return all(path.exists() for path in paths) and _stamp_of(paths[0]).startswith(source)
 
     def write(
         self, analysis: Analysis, audio: Audio, evidence: Mapping[int, Evidence], source: str
@@ -120,10 +120,12 @@ class Place:
         from stetho.reports.pages import recording_page  # Slow to import, and `--json` needs none.
 
         shown = replace(analysis, file=self.name)
+        labels = format_labels(analysis.labels())
+        stamp = f"{source} {hashlib.sha256(labels.encode()).hexdigest()[:16]}"
         contents = (
-            recording_page(shown, audio, evidence, playable=not self.anonymous, source=source),
+            recording_page(shown, audio, evidence, playable=not self.anonymous, source=stamp),
             json.dumps(shown.to_dict()) + "\n",
-            format_labels(analysis.labels()),
+            labels,
         )
         for name, content in reversed(list(zip(_RECORDING_FILES, contents, strict=True))):
             write_text(Path(name.format(self.stem)), content)
@@ -141,12 +143,19 @@ def _relative_stems(given: Sequence[str], files: Sequence[str]) -> list[str]:
 
 
 def _is_free(paths: Sequence[Path], source: Callable[[], str]) -> bool:
-    """The page, `paths[0]`, is written last. A file that is newer has been edited since."""
+    """The page, `paths[0]`, is written last. A file that is newer has been edited since.
+
+    Copying a folder loses those times, so the page also has a hash of the labels, `paths[-1]`.
+    """
     page, existing = paths[0], [path for path in paths if path.exists()]
     if not existing:
         return True
-    return _source_of(page) == source() and all(
-        path.stat().st_mtime <= page.stat().st_mtime for path in existing
+    written = _stamp_of(page).split()[2:]
+    corrected = written and paths[-1].exists() and written != [hash_file(paths[-1])]
+    return (
+        _source_of(page) == source()
+        and not corrected
+        and all(path.stat().st_mtime <= page.stat().st_mtime for path in existing)
     )
 
 

@@ -58,7 +58,7 @@ def _shown_results(model: Description) -> list[tuple[str, HeldOut]]:
     """The test results by title; without any, the validation results, marked as such."""
     titles = {data.name: data.title for data in model.data}
     parts = {"test": "", "test-inter": ", unseen patients", "test-intra": ", training patients"}
-    tests = [result for result in model.results if result.part != "validation"]
+    tests = [result for result in model.results if not result.part.startswith("validation")]
     return [
         (titles[result.dataset] + parts.get(result.part, f", {result.part}"), result)
         for result in sorted(tests or model.results, key=lambda r: (r.dataset, r.part))

@@ -18,6 +18,9 @@ class Exclusions:
 
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
 
+    def __str__(self) -> str:
+        return "; ".join(f"{n:,} {unit}: {why}" for (unit, why), n in self.counts.items())
+
     def drop(
         self, table: pd.DataFrame, unwanted: pd.Series, unit: str, reason: str
     ) -> pd.DataFrame:

@@ -1,9 +1,10 @@
 """The one training loop."""
 
+import io
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from multiprocessing import current_process
@@ -75,8 +76,8 @@ def train_network(
     kept = average.module
     parts: list[Any] = [network, optimiser, schedule, average]
     curve: list[list[float]] = []
-    if checkpoint.exists():
-        *states, random_state, curve = torch.load(checkpoint, map_location="cpu", weights_only=True)
+    if saved := _read(checkpoint):
+        *states, random_state, curve = saved
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
         torch.set_rng_state(random_state)
@@ -126,12 +127,24 @@ def train_network(
             if schedule.is_best(merit, validation_loss) and settings.keep == "best":
                 kept.load_state_dict(network.state_dict())
         curve.append([len(curve) + 1, training_loss, validation_loss])
-        with staged(checkpoint) as scratch:
-            states = [part.state_dict() for part in parts]
-            torch.save([*states, torch.get_rng_state(), curve], scratch)
+        _write(checkpoint, [*(part.state_dict() for part in parts), torch.get_rng_state(), curve])
     network.load_state_dict(kept.state_dict())
     network.cpu().eval()
     return pd.DataFrame(curve, columns=["step", "training", "validation"])
+
+
+def _read(checkpoint: Path) -> Any:
+    """None if there is none, or if a power cut has left it short."""
+    with suppress(OSError, RuntimeError, EOFError):
+        return torch.load(checkpoint, map_location="cpu", weights_only=True)
+    return None
+
+
+def _write(checkpoint: Path, state: list[Any]) -> None:
+    """A cache that cannot be written costs only the chance to resume."""
+    torch.save(state, content := io.BytesIO())
+    with suppress(OSError), staged(checkpoint) as scratch:
+        scratch.write_bytes(content.getbuffer())
 
 
 def _use_one_core(worker: int) -> None:

@@ -42,26 +42,26 @@ def train_model(
         raise InputError(unreadable.iloc[0])
     given = dataset.recordings.dataset.value_counts()
     method: Trainable
+    exclusions = Exclusions()
     if isinstance(recipe, SeparatorRecipe):
         dataset = as_sources(dataset, recipe.task, jobs)
         method = SeparatorMethod(recipe, dataset, jobs)
     else:
-        method = bind(recipe, dataset, Exclusions(), jobs)
+        method = bind(recipe, dataset, exclusions, jobs)
     samples = method.samples
     recordings = dataset.recordings.set_index("recording")
     kinds = (
         method.kinds.groupby(samples.recording).any().reindex(recordings.index, fill_value=False)
     )
     parts = samples.recording.map(hold_out(recordings, kinds, recipe.protocol))
-    missing = sorted(set(samples.label) - set(samples.label[parts == TRAIN]))
-    if missing and not isinstance(recipe, DetectorRecipe):
-        raise InputError(f"No training patient has the class {missing[0]!r}.")
-
     train, validation = (np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION))
     train = with_few_patients(
         samples, Fold("", 0, train, validation, train[:0]), recipe.protocol
     ).train
     parts[(parts == TRAIN) & ~parts.index.isin(train)] = LEFT_OUT
+    missing = sorted(set(samples.label) - set(samples.label[train]))
+    if missing and not (isinstance(recipe, DetectorRecipe) and len(train)):
+        raise InputError(f"No training patient has the class {missing[0]!r}.")
     method.check(validation)
     fit = method.fit(train, validation, repeat=0, threads=cores(jobs))
     learned = parts.isin([TRAIN, VALIDATION])
@@ -69,6 +69,8 @@ def train_model(
     scored = learned | (parts.str.startswith(TEST) & unseen & recipe.protocol.score_test)
     seen = samples[learned]
     audio = set(seen.digest).union(*map(read_training_audio, method.inherited))
+    remarks = namesakes(method.inherited, samples.patient[unseen])
+    remarks += [f"Left out: {exclusions}."] if exclusions.counts else []
     # An adapted detector already has its recipe as it was used, and the data of its start.
     made = fit.predictor.description
     record = {
@@ -77,7 +79,7 @@ def train_model(
         "profile": profile,
         "libraries": library_versions(),
         "data": _data_use(dataset, given, samples.loc[train], seen) + made.data,
-        "note": " ".join([note, *namesakes(method.inherited, samples.patient[unseen])]).strip(),
+        "note": " ".join([note, *remarks]).strip(),
         "results": method.held_out(fit, parts[scored]),
     }
     description = made.model_copy(update=record)

@@ -57,7 +57,7 @@ class Calibrate(Settings):
     smooth_frames: PositiveInt
     memory_frames: NonNegativeInt = 0
     specificity: Share
-    """That each finding's threshold keeps, on each dataset."""
+    """The share of the recordings with no finding that each threshold leaves clear."""
     quality_specificity: Share
 
 

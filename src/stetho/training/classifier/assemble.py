@@ -8,10 +8,10 @@ from stetho.cache import fingerprint
 from stetho.evaluation.dealing import inner_folds
 from stetho.pipeline.front import Front
 from stetho.pipeline.schema.classifier import Augment, ClassifierRecipe
+from stetho.roomy import roomy
 from stetho.training.changes import Change, Noise, Pitch, Stretch
 from stetho.training.classifier.examples import Examples
 from stetho.training.classifier.matrix import feature_key, feature_matrix
-from stetho.training.roomy import roomy
 
 
 def changes_of(settings: Augment) -> list[Change]:

@@ -15,9 +15,9 @@ from stetho.datasets.takes import takes_of
 from stetho.jobs import run_jobs
 from stetho.pipeline.front import Front
 from stetho.progress import progress
+from stetho.roomy import roomy
 from stetho.training.changes import Change, Stretch, changed
 from stetho.training.classifier.hearing import identities
-from stetho.training.roomy import roomy
 
 _CODE = (
     *("features/*.py", "signal/*.py", "analysis/channels.py", "training/changes.py"),

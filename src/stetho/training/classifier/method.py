@@ -21,6 +21,7 @@ from stetho.pipeline.schema.classifier import ClassifierRecipe, GaussianMixtures
 from stetho.pipeline.schema.networks import Imported, Network
 from stetho.pipeline.separators import load_separator
 from stetho.pipeline.tasks import Cycles
+from stetho.roomy import rows_of
 from stetho.training.changes import Noise
 from stetho.training.classifier.assemble import assemble, changes_of, to_copy
 from stetho.training.classifier.decide import fit_decision, fit_familiarity, positive_class
@@ -31,7 +32,6 @@ from stetho.training.classifier.predict import explanations_of, predictions_of
 from stetho.training.classifier.samples import labelled_samples, settled
 from stetho.training.exclusions import Exclusions, readable
 from stetho.training.method import Fit, Parallel
-from stetho.training.roomy import rows_of
 
 _EMBEDDED_COLUMNS = 500
 _FAMILIARITY_FOLDS = 5

@@ -45,7 +45,9 @@ def crop(rng: Generator, clip: Clip, length: int, speed: float) -> Clip:
     samples = clip.samples[start : start + needed]
     if speed != 1:
         samples = soxr.resample(samples, clip.rate * speed, clip.rate, "MQ")[:length]
-    marks = [mark.moved(start / clip.rate, speed) for mark in clip.marks]
+    start_s, end_s = start / clip.rate, (start + needed) / clip.rate
+    inside = (mark for mark in clip.marks if mark.end_s > start_s and mark.start_s < end_s)
+    marks = [mark.moved(start_s, speed) for mark in inside]
     marks += (Mark(output, np.nan, len(samples) / clip.rate) for output in OUTPUTS)
     return Clip(np.pad(samples, (0, length - len(samples))), clip.rate, marks)
 

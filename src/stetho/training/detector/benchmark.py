@@ -58,27 +58,31 @@ class Judge:
         return cls(classes, regression)
 
     def __call__(self, samples: pd.DataFrame) -> pd.DataFrame:
-        found = pd.DataFrame(
-            self.regression.predict_proba(_pooled(samples)), columns=self.regression.classes_
-        )
-        chances = found.reindex(columns=self.classes, fill_value=0).to_numpy()
+        rows = self.regression.predict_proba(_pooled(samples)) if len(samples) else []
+        found = pd.DataFrame(rows, columns=self.regression.classes_)
+        chances = found.reindex(columns=self.classes, fill_value=0).to_numpy(float)
         return with_probabilities(samples.drop(columns="analysis"), chances, self.classes)
 
 
 def _pooled(samples: pd.DataFrame) -> Floats:
-    stretches = zip(samples.analysis, samples.start_s, samples.end_s, strict=True)
-    return np.array([_features(*stretch) for stretch in stretches])
+    rows = np.empty((len(samples), 3 + 3 * len(FINDINGS)))
+    for own in samples.groupby("recording").indices.values():
+        times = samples[["start_s", "end_s"]].iloc[own].to_numpy()
+        rows[own] = _features(samples.analysis.iloc[own[0]], times)
+    return rows
 
 
-def _features(analysis: Analysis, start_s: float, end_s: float) -> Floats:
+def _features(analysis: Analysis, times: Floats) -> Floats:
+    """For each stretch: its length and pitch, and its scores beside the whole recording's."""
     track, clear = analysis.track, analysis.clear
-    frames = track.frames(start_s, end_s)
-    scores = [poor_score(track, clear)]
+    stretches = [track.frames(*own) for own in times]
+    scores = [[poor_score(track, clear)] * len(times)]
     for label in FINDINGS:
+        smoothed = smoothed_scores(track, label, clear, analysis.model.calibration.smooth_frames)
         scores += [
-            smoothed_scores(track, label, clear, 3)[frames].max(),
-            span_score(track, label, clear, start_s, end_s),
-            span_score(track, label, clear, 0, track.duration_s),
+            [smoothed[frames].max() for frames in stretches],
+            [span_score(track, label, clear, *own) for own in times],
+            [span_score(track, label, clear, 0, track.duration_s)] * len(times),
         ]
-    sizes = np.log([end_s - start_s, pitch_of(track, frames)])
-    return np.concatenate([logit(np.clip(scores, _FLOOR, 1 - _FLOOR)), sizes])
+    sizes = np.log([times[:, 1] - times[:, 0], [pitch_of(track, frames) for frames in stretches]])
+    return np.vstack([logit(np.clip(scores, _FLOOR, 1 - _FLOOR)), sizes]).T

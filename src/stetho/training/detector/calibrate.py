@@ -10,7 +10,7 @@ from stetho.evaluation.thresholds import balanced_threshold, fit_line, threshold
 from stetho.pipeline.calibration import Calibration, FindingCalibration, Platt, logit
 from stetho.pipeline.frames import FINDINGS
 from stetho.pipeline.schema.detector import Calibrate
-from stetho.training.detector.predict import labelled_events
+from stetho.training.detector.labels import labelled_events
 
 
 def uncalibrated(settings: Calibrate) -> Calibration:
@@ -62,13 +62,11 @@ def _decision(samples: pd.DataFrame, column: str, scores: Floats, specificity: f
     line = _line(samples, column, scores)
     if samples[column].nunique() < 2:
         return line
-    truth, chances, weights = samples[column].to_numpy(bool), line(scores), _weights(samples)
-    # The dataset that is hardest to keep clear decides: a user's stethoscope may be like any.
-    threshold = max(
-        threshold_at_specificity(truth[own], chances[own], weights[own], specificity)
-        for own in samples.groupby("dataset").indices.values()
-        if not truth[own].all()
-    )
+    # One sound often goes unmarked beside the other, so only a recording with neither counts.
+    others = list(FINDINGS) if column in FINDINGS else [column]
+    marked = samples[others].fillna(False).any(axis=1).to_numpy(bool)
+    truth = samples[column].to_numpy(bool) if marked.all() else marked
+    threshold = threshold_at_specificity(truth, line(scores), _weights(samples), specificity)
     return line.model_copy(update={"threshold": threshold})
 
 

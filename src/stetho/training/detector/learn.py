@@ -18,6 +18,7 @@ from stetho.pipeline.predictor import FramePredictor
 from stetho.pipeline.saved import DetectorDescription, checksum
 from stetho.pipeline.schema.detector import Augment, DetectorRecipe
 from stetho.progress import progress
+from stetho.roomy import roomy
 from stetho.training.detector.augment import Clip
 from stetho.training.detector.calibrate import uncalibrated
 from stetho.training.detector.crops import Crops
@@ -29,14 +30,19 @@ from stetho.training.export import to_onnx, to_safetensors
 from stetho.training.hardware import Hardware
 from stetho.training.loop import LOOP_CODE, Lesson, seeded, train_network
 from stetho.training.method import Fit
-from stetho.training.roomy import roomy
 
 _CODE = (
     *(
         f"training/detector/{name}.py"
-        for name in ("augment", "crops", "loss", "network", "targets")
+        for name in ("augment", "crops", "learn", "loss", "network", "targets")
     ),
-    *("datasets/simulator/*.py", "features/mel.py", "signal/*.py", *LOOP_CODE),
+    *(
+        "datasets/simulator/*.py",
+        "features/mel.py",
+        "signal/*.py",
+        "pipeline/stages.py",
+        *LOOP_CODE,
+    ),
 )
 _INPUTS = ("long", "short")
 _LEARNING = ("seed", "prepare", "features", "augment", "training")

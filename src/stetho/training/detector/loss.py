@@ -33,7 +33,7 @@ def anchored_loss(logits: Tensor, batch: Mapping[str, Tensor], earlier: Tensor) 
     unknown = frames.isnan()
     unknown[:, : len(FINDINGS)] = False
     # A user's recordings are rarely labelled for quality, and then all pass for good.
-    unknown[:, OUTPUTS.index("poor")] = True
+    unknown[:, OUTPUTS.index("poor")] = frames[:, OUTPUTS.index("poor")] != 1
     return detector_loss(logits, {**batch, "frames": earlier.sigmoid().where(unknown, frames)})
 
 

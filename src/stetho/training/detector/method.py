@@ -18,14 +18,17 @@ from stetho.pipeline.schema.detector import DetectorRecipe
 from stetho.training.changes import Noise
 from stetho.training.detector.benchmark import Judge, classes_for
 from stetho.training.detector.calibrate import calibrate
+from stetho.training.detector.labels import (
+    labelled_events,
+    labelled_recordings,
+    named_findings,
+    sound_labels,
+)
 from stetho.training.detector.learn import learn_detector
 from stetho.training.detector.predict import (
     analyzed,
     event_predictions,
-    labelled_events,
-    labelled_recordings,
     predictions_of,
-    sound_labels,
 )
 from stetho.training.detector.score import score
 from stetho.training.detector.start import read_start
@@ -120,7 +123,7 @@ class DetectorMethod:
             return fit.judge(heard)
         if self._recipe.task.scored == "events":
             return event_predictions(heard)
-        return predictions_of(heard, exclusions)
+        return predictions_of(heard, named_findings(self.samples), exclusions)
 
     def card(self, fit: Fit[FramePredictor], rows: Ints) -> tuple[HeldOut, ...]:
         return self._score(fit.predictor, pd.Series("", rows))

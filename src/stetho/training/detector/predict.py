@@ -1,7 +1,5 @@
 """The detector's results on labelled recordings, as a predictions table."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
@@ -11,39 +9,14 @@ from stetho.arrays import Floats, Mask
 from stetho.audio.take import Take
 from stetho.datasets.dataset import SOUND_LABELS
 from stetho.datasets.takes import takes_of
-from stetho.errors import InputError
 from stetho.evaluation.predictions import DECISION_COLUMNS, with_probabilities
 from stetho.jobs import run_jobs
 from stetho.pipeline.frames import FINDINGS
 from stetho.pipeline.predictor import FramePredictor
 from stetho.progress import progress
 from stetho.training.changes import Noise, changed
+from stetho.training.detector.labels import PARTLY, POOR, sound_classes, sound_labels
 from stetho.training.exclusions import Exclusions
-
-_POOR = "poor quality"
-
-
-def labelled_recordings(recordings: pd.DataFrame, exclusions: Exclusions) -> pd.DataFrame:
-    """The recordings whose findings are known, numbered from 0, with those as their `label`."""
-    named = _named(recordings)
-    poor = recordings.poor_quality.fillna(False).astype(bool)
-    known = recordings[named].notna().all(axis=1) & bool(named)
-    if not known.any():
-        raise InputError(
-            "No recording is labelled for crackles or wheezes. Give the columns crackle and wheeze "
-            "(yes or no), or the labels normal, crackle, wheeze and both."
-        )
-    table = exclusions.drop(recordings, ~known & ~poor, "recordings", "no crackle or wheeze label")
-    present = table[named].fillna(False).to_numpy(bool)
-    labels = pd.Series(sound_labels(present, named), table.index).mask(poor, _POOR)
-    return table.assign(label=labels, start_s=0.0, end_s=table.duration_s).reset_index(drop=True)
-
-
-def labelled_events(recordings: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
-    """A row for each annotated event, with its recording's other columns."""
-    own = recordings.drop(columns=events.columns.drop("recording"), errors="ignore")
-    table = events.merge(own, on="recording")
-    return table[(table.start_s < table.end_s) & (table.start_s < table.duration_s)]
 
 
 def analyzed(
@@ -66,12 +39,10 @@ def analyzed(
     )
 
 
-def predictions_of(recordings: pd.DataFrame, exclusions: Exclusions) -> pd.DataFrame:
-    """For analyzed recordings. The prediction is the findings that are present."""
-    named = _named(recordings)
-    table = exclusions.drop(
-        recordings, recordings.label == _POOR, "recordings", f"labelled as {_POOR}"
-    )
+def predictions_of(table: pd.DataFrame, named: list[str], exclusions: Exclusions) -> pd.DataFrame:
+    """For analyzed recordings. The prediction is those of the `named` findings that are present."""
+    for label, reason in (POOR, "labelled as"), (PARTLY, "labelled for"):
+        table = exclusions.drop(table, table.label == label, "recordings", f"{reason} {label}")
     refused = table.analysis.map(lambda analysis: not analysis.quality.usable).astype(bool)
     table = exclusions.drop(table, refused, "recordings", "unusable")
     found = [[analysis.findings[label] for label in named] for analysis in table.analysis]
@@ -104,13 +75,8 @@ def _combined(
     for chance in chances.T[..., None]:
         probabilities = np.hstack([probabilities * (1 - chance), probabilities * chance])
     unwanted = ["analysis", *table.filter(regex=DECISION_COLUMNS)]
-    table = with_probabilities(table.drop(columns=unwanted), probabilities, _classes(named))
+    table = with_probabilities(table.drop(columns=unwanted), probabilities, sound_classes(named))
     return table.assign(prediction=sound_labels(present, named))
-
-
-def sound_labels(present: Mask, named: Sequence[str] = FINDINGS) -> np.ndarray:
-    """Name each row's combination of findings."""
-    return np.array(_classes(named))[present.astype(int) @ 2 ** np.arange(len(named))]
 
 
 def by_finding(predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -133,11 +99,3 @@ def by_finding(predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
             }
         )
     return tables
-
-
-def _named(recordings: pd.DataFrame) -> list[str]:
-    return [label for label in FINDINGS if recordings[label].notna().any()]
-
-
-def _classes(named: Sequence[str]) -> list[str]:
-    return list(SOUND_LABELS) if len(named) == 2 else [f"no {named[0]}", named[0]]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,13 @@ from stetho.analysis.events import RHONCHI_UNDER_HZ, pitch_of
 from stetho.arrays import Floats, Mask
 from stetho.audio.labels import Span
 from stetho.evaluation import metrics
-from stetho.evaluation.detection import RULES, matches
+from stetho.evaluation.detection import RULES, begin_together, matches
 from stetho.evaluation.estimate import Estimate
 from stetho.evaluation.intervals import bootstrap, estimates
 from stetho.pipeline.frames import FINDINGS
 from stetho.pipeline.saved import HeldOut
-from stetho.training.detector.predict import judged_events, labelled_events
+from stetho.training.detector.labels import labelled_events
+from stetho.training.detector.predict import judged_events
 
 Measured = dict[str, Floats]
 
@@ -28,12 +30,12 @@ def score(recordings: pd.DataFrame, events: pd.DataFrame) -> tuple[HeldOut, ...]
     results = []
     for (dataset, part), own in recordings.groupby(["dataset", "part"], sort=False):
         spans = labelled_events(own, events)
-        known = own.dropna(subset=list(FINDINGS))
+        known = own.dropna(subset=list(FINDINGS), how="all")
         found = (
             _findings(known)
             | _quality(own)
             | _breaths(spans)
-            | _located(known, spans)
+            | _located(known, events)
             | _kinds(spans)
         )
         if len(cycles := spans[spans.cycle]):
@@ -59,20 +61,23 @@ def _either(findings: Mask) -> Mask:
 
 
 def _findings(recordings: pd.DataFrame) -> dict[str, Estimate]:
-    truth = recordings[list(FINDINGS)].to_numpy(bool)
+    labels = recordings[list(FINDINGS)]
+    truth, known = labels.fillna(False).to_numpy(bool), labels.notna().to_numpy()
     found = [[analysis.findings[label] for label in FINDINGS] for analysis in recordings.analysis]
     scores = np.array([[finding.probability for finding in row] for row in found])
     decided = np.array([[bool(finding.present) for finding in row] for row in found])
     usable = np.array([analysis.quality.usable for analysis in recordings.analysis])
 
     def measure(weights: Floats) -> Measured:
-        answered = weights * usable
+        whole = weights * known.all(axis=1)
         measured = {
-            "recording_auroc": metrics.auroc(_either(truth), scores.max(axis=1), weights),
-            "false_findings": metrics.mean(_either(decided), answered * ~_either(truth)),
+            "recording_auroc": metrics.auroc(_either(truth), scores.max(axis=1), whole),
+            "false_findings": metrics.mean(_either(decided), whole * usable * ~_either(truth)),
         }
-        for label, own, chance, yes in zip(FINDINGS, truth.T, scores.T, decided.T, strict=True):
-            measured[f"{label}_auroc"] = metrics.auroc(own, chance, weights)
+        for at, label in enumerate(FINDINGS):
+            own, chance, yes = truth[:, at], scores[:, at], decided[:, at]
+            answered = weights * known[:, at] * usable
+            measured[f"{label}_auroc"] = metrics.auroc(own, chance, weights * known[:, at])
             measured[f"{label}_sensitivity"] = metrics.sensitivity(own, yes, answered)
             measured[f"{label}_specificity"] = metrics.specificity(own, yes, answered)
             both = np.stack([1 - chance, chance], axis=1)
@@ -115,16 +120,23 @@ def _breaths(spans: pd.DataFrame) -> dict[str, Estimate]:
     return _estimates(spans, measure)
 
 
-def _located(recordings: pd.DataFrame, spans: pd.DataFrame) -> dict[str, Estimate]:
-    """The F1 of the reported events against the annotated ones, unless those are whole cycles."""
-    marked = dict(iter(spans[~spans.cycle].groupby("recording")))
-    recordings = recordings[recordings.recording.isin(marked)]
+def _located(recordings: pd.DataFrame, events: pd.DataFrame) -> dict[str, Estimate]:
+    """The F1 of the reported events against the annotated ones, if any are finer than cycles."""
+    events = events[events.recording.isin(recordings.recording) & ~events.cycle]
     counts: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    for name, analysis in zip(recordings.recording, recordings.analysis, strict=True):
-        for label in FINDINGS:
-            times = marked[name].loc[marked[name][label], ["start_s", "end_s"]].to_numpy()
-            truth = [Span(start_s, end_s, label) for start_s, end_s in times]
-            found = [event for event in analysis.events if event.label == label]
+    for label in (label for label in FINDINGS if events[label].any()):
+        marked = defaultdict(list)
+        for name, *times in events.loc[events[label], ["recording", "start_s", "end_s"]].to_numpy():
+            marked[name].append(Span(times[0], times[1], label))
+        clear = ~recordings[label].fillna(True).to_numpy(bool)
+        for name, analysis, lacks in zip(
+            recordings.recording, recordings.analysis, clear, strict=True
+        ):
+            # A recording that has the sound, at times unknown, counts for nothing.
+            truth = marked[name]
+            found = [
+                event for event in analysis.events if event.label == label and (truth or lacks)
+            ]
             for rule, agree in RULES.items():
                 hits = matches(truth, found, agree)
                 counts[f"{label}_{rule}_f1"].append((hits, len(truth) + len(found)))
@@ -179,10 +191,15 @@ def _onsets(cycles: pd.DataFrame) -> dict[str, Estimate]:
         marked = np.sort(own.start_s.to_numpy())
         found = np.array([breath.start_s for breath in own.analysis.iloc[0].breaths])
         found = found[(found > marked[0] + _ONSET_S) & (found < own.end_s.max() - _ONSET_S)]
-        near = np.abs(marked[1:, None] - found) <= _ONSET_S
-        hits = min(near.any(axis=0).sum(), near.any(axis=1).sum())
+        hits = matches(
+            _moments(marked[1:]), _moments(found), partial(begin_together, within_s=_ONSET_S)
+        )
         counts.append((hits, len(marked) - 1 + len(found)))
     return _estimates(
         cycles.groupby("recording").first(),
         lambda weights: {"onset_f1": _f1(counts, weights)},
     )
+
+
+def _moments(times_s: Floats) -> list[Span]:
+    return [Span(time_s, time_s, "") for time_s in times_s]

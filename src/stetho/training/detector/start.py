@@ -21,7 +21,7 @@ class Start:
         """The recipe with this model's stages, which its weights depend on."""
         own = self.predictor.description
         model = checked(DetectorModel, own.recipe.get("model", {}), str(self.folder))
-        model = model.model_copy(update={"start": recipe.model.start})
+        model = model.model_copy(update={"start": f"{own.name} {own.version}"})
         stages = {"prepare": own.prepare, "features": own.features, "model": model}
         return recipe.model_copy(update=stages)
 

@@ -44,7 +44,7 @@ def recording_marks(recording: Any, events: pd.DataFrame, positive_weight: float
     for finding in FINDINGS:
         present = getattr(recording, finding)
         if present is not pd.NA and not (present and events[finding].any()):
-            marks.append(Mark(finding, float(present), bag=bool(present)))
+            marks.append(Mark(finding, float(present), 0, recording.duration_s, bag=bool(present)))
         # Events that never name a sound which the recording has say nothing of where it is not.
         if present is not pd.NA and (not present or events[finding].any()):
             located.append(finding)

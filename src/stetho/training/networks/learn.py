@@ -18,6 +18,7 @@ from stetho.pipeline.feature_stages import Autoregression
 from stetho.pipeline.saved import model_folder, read_model
 from stetho.pipeline.schema.classifier import ClassifierRecipe
 from stetho.pipeline.schema.networks import AnyNetwork, ImageNetwork, Imported
+from stetho.roomy import rows_of
 from stetho.training.classifier.examples import Examples, Learned
 from stetho.training.export import to_safetensors
 from stetho.training.loop import LOOP_CODE, Lesson, seeded, train_network
@@ -25,7 +26,6 @@ from stetho.training.networks.batches import Batches, class_loss, targets_of
 from stetho.training.networks.build import build_network
 from stetho.training.networks.export import export_classifier
 from stetho.training.networks.lasso import lasso_mask
-from stetho.training.roomy import rows_of
 
 _CODE = ("training/networks/*.py", *LOOP_CODE)
 _CHECKED_AT_ONCE = 64

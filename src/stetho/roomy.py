@@ -26,6 +26,8 @@ def roomy(shape: tuple[int, ...]) -> Floats:
         cause = f"{os.strerror(errno.ENOSPC)}: {size / 1e9:.1f} GB are needed. Set STETHO_CACHE"
         raise OSError(errno.ENOSPC, cause, str(folder))
     with tempfile.TemporaryFile(dir=folder) as file:
+        if hasattr(os, "posix_fallocate"):  # Or another run could take the space meanwhile.
+            os.posix_fallocate(file.fileno(), 0, size)
         return np.asarray(np.memmap(file, np.float32, "w+", shape=shape))
 
 

@@ -1,0 +1,115 @@
+"""Starting from the bundled detector, and the benchmark recipes. All patients are simulated."""
+
+import numpy as np
+import pytest
+
+import stetho
+from stetho.audio.labels import Span, format_labels
+from stetho.pipeline.predictor import bundled_detector
+
+BRIEF = {"training": {"epochs": 1, "batches": 4, "batch_size": 4}}
+AS_IT_IS = {"model.start": "bundled", "protocol.training_patients": 0}
+
+
+@pytest.fixture(scope="module")
+def annotated(tmp_path_factory, encode):
+    """12 patients with label tracks; the last six are the test set."""
+    folder = tmp_path_factory.mktemp("annotated")
+    rows = ["path,patient,events,split"]
+    for n in range(12):
+        truth = stetho.simulate(crackles=0.6 * (n % 3 == 1), wheezes=0.6 * (n % 3 == 2), seed=n)
+        encode(folder / f"{n}.wav", truth.recording.samples)
+        clear = [
+            Span(max(breath.start_s, 0), breath.end_s, "normal")
+            for breath in truth.breaths
+            if breath.end_s < 15 and not any(map(breath.overlap, truth.events))
+        ]
+        (folder / f"{n}.txt").write_text(format_labels([*clear, *truth.events]))
+        rows.append(f"{n}.wav,{n},{n}.txt,{'train' if n < 6 else 'test'}")
+    (folder / "cohort.csv").write_text("\n".join(rows))
+    return folder / "cohort.csv"
+
+
+@pytest.fixture(scope="module")
+def adapted(annotated, tmp_path_factory):
+    out = tmp_path_factory.mktemp("adapted") / "model"
+    return out, stetho.train("detector", data=annotated, out=out, start="bundled", overrides=BRIEF)
+
+
+def test_an_adapted_detector_keeps_its_skills_its_thresholds_and_its_credits(adapted, wheezing):
+    (folder, model), start = adapted, bundled_detector().description
+    assert model.sha256 != start.sha256
+    assert model.calibration == start.calibration
+    assert model.data[1:] == start.data
+    result = stetho.analyze(wheezing.recording, model=folder)
+    assert [finding.present for finding in result.findings.values()] == [False, True]
+    assert result.respiratory_rate_bpm == pytest.approx(16, abs=1)
+    hiss = np.random.default_rng(0).normal(size=80_000)
+    assert not stetho.analyze(hiss, sample_rate=8000, model=folder).quality.usable
+
+
+def test_its_card_sets_it_beside_its_start_on_the_same_patients(adapted):
+    folder, model = adapted
+    assert [(each.part, each.patients) for each in model.results] == [
+        ("test", 6),
+        ("test before adapting", 6),
+    ]
+    assert "before adapting" in (folder / "README.md").read_text()
+
+
+def test_it_is_never_tested_on_the_patients_of_its_start(adapted, data):
+    run = stetho.evaluate(model=adapted[0], data=data / "kauh")
+    (seen,) = (d.seen_patients for d in bundled_detector().description.data if d.name == "kauh")
+    assert 15 < run.results.patients < 30
+    assert not set(run.predictions.patient) & set(seen)
+
+
+def test_with_no_training_patients_the_start_is_scored_as_it_is(annotated):
+    changes = AS_IT_IS | {"task.scored": "events"}
+    run = stetho.evaluate("detector", data=annotated, protocol="official", overrides=changes)
+    row = run.predictions[run.predictions.label == "wheeze"].iloc[0]
+    direct = stetho.analyze(annotated.parent / row.recording).score(row.start_s, row.end_s)
+    assert row.p_wheeze + row.p_both == pytest.approx(direct["wheeze"])
+    assert "train" not in set(run.folds.iloc[:, -1])
+    (card,) = run.results.detector
+    assert card.metrics["wheeze_overlap_f1"].value > 0.8
+
+
+@pytest.mark.parametrize("recipe", ["icbhi-4class", "icbhi-2class", "sprsound-2-2"])
+def test_a_benchmark_scores_every_test_sample_in_its_own_classes(annotated, recipe):
+    changes = BRIEF | {"model.start": "bundled"}
+    run = stetho.evaluate(recipe, data=annotated, protocol="official", overrides=changes)
+    events = stetho.load_dataset(annotated).events
+    tested = events.recording.isin([f"{n}.wav" for n in range(6, 12)]).sum()
+    samples, classes = {
+        "icbhi-4class": (tested, {"normal", "crackle", "wheeze"}),
+        "icbhi-2class": (tested, {"normal", "adventitious"}),
+        "sprsound-2-2": (6, {"normal", "das", "cas"}),
+    }[recipe]
+    assert (run.results.samples, set(run.predictions.label)) == (samples, classes)
+    assert run.metrics["icbhi_score"].value > 0.7
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "message"),
+    [
+        ("icbhi-4class", {}, "is for `stetho evaluate`"),
+        ("detector", {"start": "mask"}, "separator"),
+        ("detector", {"start": "nowhere"}, "no model folder"),
+        ("detector", {"overrides": {"protocol.training_patients": 0}}, "No training patient"),
+    ],
+)
+def test_what_cannot_be_trained_is_refused(annotated, tmp_path, recipe, options, message):
+    with pytest.raises(stetho.StethoError, match=message):
+        stetho.train(recipe, data=annotated, out=tmp_path / "model", **options)
+
+
+def test_a_track_that_analyze_wrote_reads_back_as_its_findings(tmp_path, encode, wheezing):
+    samples = np.concatenate([wheezing.recording.samples[0], np.zeros(16_000)])
+    (found,) = stetho.analyze_many(encode(tmp_path / "a.wav", samples), out=tmp_path)
+    (tmp_path / "cohort.csv").write_text("path,patient,events\na.wav,1,a.labels.txt")
+    dataset = stetho.load_dataset(tmp_path / "cohort.csv")
+    assert found.quality.spoiled
+    assert dataset.recordings.label.tolist() == ["wheeze"]
+    breaths = dataset.events[dataset.events.cycle]
+    assert breaths.wheeze.tolist() == [breath.wheeze_share > 0 for breath in found.breaths]
