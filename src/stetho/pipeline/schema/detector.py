@@ -22,6 +22,8 @@ class FramesTask(Settings):
     datasets: dict[str, DatasetWeights] = Field(default_factory=dict)
     scored: Literal["recordings", "events"] = "recordings"
     """What `evaluate` gives a prediction: whole recordings, or their annotated events."""
+    usable_only: bool = True
+    """Whether a recording that the detector calls unusable is left out of the scores."""
     classes: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """A benchmark's classes, each with the labels that it takes in. The first is the reference."""
 

@@ -1,7 +1,6 @@
 """Training the detector's network on recordings, and exporting it."""
 
-from collections.abc import Callable, Iterable, Mapping
-from copy import deepcopy
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,19 +21,18 @@ from stetho.roomy import roomy
 from stetho.training.detector.augment import Clip
 from stetho.training.detector.calibrate import uncalibrated
 from stetho.training.detector.crops import Crops
-from stetho.training.detector.loss import anchored_loss, detector_loss
-from stetho.training.detector.network import Detector, segment_of
+from stetho.training.detector.loss import detector_loss
+from stetho.training.detector.network import INPUTS, Detector, segment_of
 from stetho.training.detector.start import Start
 from stetho.training.detector.targets import Mark, recording_marks
 from stetho.training.export import to_onnx, to_safetensors
-from stetho.training.hardware import Hardware
 from stetho.training.loop import LOOP_CODE, Lesson, seeded, train_network
 from stetho.training.method import Fit
 
 _CODE = (
     *(
         f"training/detector/{name}.py"
-        for name in ("augment", "crops", "learn", "loss", "network", "targets")
+        for name in ("augment", "crops", "learn", "loss", "network", "start", "targets")
     ),
     *(
         "datasets/simulator/*.py",
@@ -44,7 +42,6 @@ _CODE = (
         *LOOP_CODE,
     ),
 )
-_INPUTS = ("long", "short")
 _LEARNING = ("seed", "prepare", "features", "augment", "training")
 _VALIDATION_BATCHES = 8
 _CURVE = ["step", "training", "validation"]
@@ -72,12 +69,14 @@ def learn_detector(
 
     def fit() -> Arrays:
         network = Detector(recipe.model, recipe.features)
-        loss = _adapting(start, network) if start else detector_loss
+        loss = start.begin(network) if start else detector_loss
         crops = parts[0].crops(recipe)
         plain = parts[1].crops(recipe.model_copy(update={"augment": Augment()}))
         batches = [plain[number] for number in range(_VALIDATION_BATCHES) if len(validation)]
-        lesson = Lesson(crops, batches, _INPUTS, loss, loaded_aside=True)
+        lesson = Lesson(crops, batches, INPUTS, loss, loaded_aside=True)
         curve = train_network(network, lesson, recipe.training, checkpoint, threads)
+        if start:
+            start.settle(network)
         files = {"network": _export(network, crops[0]), "weights": to_safetensors(network)}
         return {"curve": curve.to_numpy()} | {
             k: np.frombuffer(x, np.uint8) for k, x in files.items()
@@ -153,20 +152,6 @@ def _sampling_weights(recordings: pd.DataFrame, recipe: DetectorRecipe) -> Float
     )
 
 
-def _adapting(start: Start, network: Detector) -> Callable[[Tensor, Mapping[str, Tensor]], Tensor]:
-    """Give `network` the start's weights, and return a loss that keeps it near them."""
-    start.load_into(network)
-    hardware = Hardware.find()
-    earlier = hardware.place(deepcopy(network)).eval()
-
-    def loss(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
-        with torch.no_grad(), hardware.autocast():
-            known = earlier(*(batch[name] for name in _INPUTS))
-        return anchored_loss(logits, batch, known.float())
-
-    return loss
-
-
 class _Probabilities(nn.Module):
     def __init__(self, network: Detector) -> None:
         super().__init__()
@@ -177,6 +162,6 @@ class _Probabilities(nn.Module):
 
 
 def _export(network: Detector, batch: dict[str, Floats]) -> bytes:
-    example = {name: torch.from_numpy(batch[name][:1]) for name in _INPUTS}
+    example = {name: torch.from_numpy(batch[name][:1]) for name in INPUTS}
     frames = torch.export.Dim("frames")
     return to_onnx(_Probabilities(network), example, ({1: 4 * frames}, {1: 16 * frames}))

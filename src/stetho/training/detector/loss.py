@@ -28,12 +28,10 @@ def detector_loss(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
 
 
 def anchored_loss(logits: Tensor, batch: Mapping[str, Tensor], earlier: Tensor) -> Tensor:
-    """Where breaths and quality have no labels, keep to the `earlier` logits for them."""
+    """Where breaths and interference have no labels, keep to the `earlier` logits for them."""
     frames = batch["frames"]
     unknown = frames.isnan()
-    unknown[:, : len(FINDINGS)] = False
-    # A user's recordings are rarely labelled for quality, and then all pass for good.
-    unknown[:, OUTPUTS.index("poor")] = frames[:, OUTPUTS.index("poor")] != 1
+    unknown[:, [OUTPUTS.index(output) for output in (*FINDINGS, "poor")]] = False
     return detector_loss(logits, {**batch, "frames": earlier.sigmoid().where(unknown, frames)})
 
 

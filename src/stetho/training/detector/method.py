@@ -123,7 +123,8 @@ class DetectorMethod:
             return fit.judge(heard)
         if self._recipe.task.scored == "events":
             return event_predictions(heard)
-        return predictions_of(heard, named_findings(self.samples), exclusions)
+        named, usable_only = named_findings(self.samples), self._recipe.task.usable_only
+        return predictions_of(heard, named, exclusions, usable_only=usable_only)
 
     def card(self, fit: Fit[FramePredictor], rows: Ints) -> tuple[HeldOut, ...]:
         return self._score(fit.predictor, pd.Series("", rows))

@@ -1,6 +1,6 @@
 """The detector's network. It looks a fixed way back and ahead, so it can run on a stream."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,8 @@ from stetho.pipeline.frames import OUTPUTS
 from stetho.pipeline.saved import Frames
 from stetho.pipeline.schema.detector import DetectorModel
 from stetho.pipeline.stages import MelPair
+
+INPUTS = ("long", "short")
 
 _HOPS_PER_FRAME = 4
 _NORMALISING_FRAMES = 60
@@ -25,6 +27,9 @@ class Detector(nn.Module):
     Layers over time alone are images of height 1, so that channels stay last throughout, which
     is what makes training fast on a CPU.
     """
+
+    keeps_statistics = False
+    """Whether training leaves the batch normalisations' running values alone."""
 
     def __init__(self, model: DetectorModel, features: MelPair) -> None:
         super().__init__()
@@ -63,6 +68,13 @@ class Detector(nn.Module):
         # A wheeze that never pauses is lost in a running mean, but stands out from nearby bands.
         nearby = (torch.arange(bands) - torch.arange(bands)[:, None]).abs() <= 3
         self.contrast = nn.Buffer(torch.eye(bands) - nearby / nearby.sum(dim=0), persistent=False)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules() if self.keeps_statistics else ():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        return self
 
     def forward(self, long: Tensor, short: Tensor) -> Tensor:
         shape, change = _normalise(long, _HOPS_PER_FRAME)

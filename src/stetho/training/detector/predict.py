@@ -39,15 +39,17 @@ def analyzed(
     )
 
 
-def predictions_of(table: pd.DataFrame, named: list[str], exclusions: Exclusions) -> pd.DataFrame:
+def predictions_of(
+    table: pd.DataFrame, named: list[str], exclusions: Exclusions, *, usable_only: bool = True
+) -> pd.DataFrame:
     """For analyzed recordings. The prediction is those of the `named` findings that are present."""
     for label, reason in (POOR, "labelled as"), (PARTLY, "labelled for"):
         table = exclusions.drop(table, table.label == label, "recordings", f"{reason} {label}")
     refused = table.analysis.map(lambda analysis: not analysis.quality.usable).astype(bool)
-    table = exclusions.drop(table, refused, "recordings", "unusable")
+    table = exclusions.drop(table, refused & usable_only, "recordings", "unusable")
     found = [[analysis.findings[label] for label in named] for analysis in table.analysis]
     chances = np.reshape([[each.probability for each in row] for row in found], (-1, len(named)))
-    present = np.reshape([[each.present for each in row] for row in found], chances.shape)
+    present = np.reshape([[bool(each.present) for each in row] for row in found], chances.shape)
     return _combined(table, chances, present, named)
 
 

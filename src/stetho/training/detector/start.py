@@ -1,15 +1,22 @@
-"""A finished detector that training goes on from."""
+"""A finished detector that training goes on from, without forgetting what it knew."""
 
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
+
+import torch
+from torch import Tensor
 
 from stetho.errors import UsageError
 from stetho.pipeline.predictor import FramePredictor, load_predictor
 from stetho.pipeline.recipe_files import checked
 from stetho.pipeline.saved import model_folder
 from stetho.pipeline.schema.detector import DetectorModel, DetectorRecipe
-from stetho.training.detector.network import Detector
+from stetho.training.detector.loss import anchored_loss
+from stetho.training.detector.network import INPUTS, Detector
 from stetho.training.export import read_weights
+from stetho.training.hardware import Hardware
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +32,8 @@ class Start:
         stages = {"prepare": own.prepare, "features": own.features, "model": model}
         return recipe.model_copy(update=stages)
 
-    def load_into(self, network: Detector) -> None:
+    def begin(self, network: Detector) -> Callable[[Tensor, Mapping[str, Tensor]], Tensor]:
+        """Give `network` these weights, and return a loss that keeps its other skills."""
         try:
             network.load_state_dict(read_weights(self.folder))
         except RuntimeError as error:
@@ -33,6 +41,22 @@ class Start:
                 f"{self.folder}: this detector has the network of an earlier release. It still "
                 "runs, but to adapt one, start from `bundled` or from a newly trained one."
             ) from error
+        network.keeps_statistics, hardware = True, Hardware.find()
+        earlier = hardware.place(deepcopy(network)).eval()
+
+        def loss(logits: Tensor, batch: Mapping[str, Tensor]) -> Tensor:
+            with torch.no_grad(), hardware.autocast():
+                known = earlier(*(batch[name] for name in INPUTS))
+            return anchored_loss(logits, batch, known.float())
+
+        return loss
+
+    def settle(self, network: Detector) -> None:
+        """Go halfway back to these weights: the whole way from them overfits a few patients."""
+        earlier = read_weights(self.folder)
+        with torch.no_grad():
+            for name, weights in network.named_parameters():
+                weights.lerp_(earlier[name], 0.5)
 
 
 def read_start(name: str) -> Start:
