@@ -18,6 +18,20 @@ def test_a_classifier_of_format_1_still_classifies(cohort):
     assert [each.prediction.label for each in found] == ["normal", "wheeze", "crackle"]
 
 
+def test_a_detector_of_format_1_gives_the_result_that_its_release_gave():
+    sound = stetho.simulate(wheezes=1, rate_bpm=30, seed=99).recording
+    found = stetho.analyze(sound, model=HERE / "detector-1")
+    chances = [finding.probability for finding in found.findings.values()]
+    assert chances == pytest.approx([0.2209, 0.9603], abs=2e-3)
+    assert len(found.events) == 7
+    assert found.events[0].times() == {"start_s": 0.064, "end_s": 1.28}
+
+
+def test_a_detector_of_format_1_cannot_be_adapted_and_says_so(cohort, tmp_path):
+    with pytest.raises(stetho.UsageError, match="network of an earlier release"):
+        stetho.train("detector", data=cohort, out=tmp_path / "new", start=HERE / "detector-1")
+
+
 def test_a_network_of_format_2_still_enhances_classifies_and_explains():
     result = stetho.analyze(
         stetho.simulate(wheezes=1, rate_bpm=40, seed=99).recording, model=HERE / "model-2"
