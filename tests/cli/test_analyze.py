@@ -159,3 +159,9 @@ def test_analysis_imports_no_heavy_library(ward, tmp_path):
     )
     command = [sys.executable, "-c", script, ward, tmp_path / "out"]
     assert subprocess.check_output(command, text=True).strip() == ""
+
+
+@pytest.mark.parametrize("flags", [[], ["--separate"]])
+def test_a_batch_plays_the_lung_and_heart_sound_when_asked(run, ward, tmp_path, flags):
+    run("analyze", ward / "smith", "--out", "out", *flags)
+    assert ("Listen to" in (tmp_path / "out/a.html").read_text()) == bool(flags)

@@ -149,7 +149,7 @@ class _Job:
             inspiration=self.inspiration,
             key=content and f"{content} {flow_channel(take.flow)}",
         )
-        source = f"{content} {fingerprint(self.settings, place and (place.name, place.anonymous))}"
+        source = f"{content} {fingerprint(self.settings, place and replace(place, stem=Path()))}"
         if place and not place.holds(source):
             evidence = explain_prediction(analysis, audio, self.predictor)
             place.write(analysis, audio, evidence, source)
@@ -161,6 +161,7 @@ def analyze_many(
     *,
     out: PathLike | None = None,
     anonymous: bool = False,
+    separate: bool = False,
     channel: int | None = None,
     model: PathLike = "detector",
     flow: PathLike | None = None,
@@ -173,14 +174,19 @@ def analyze_many(
 
     A file that cannot be read gives a `Failure`, and the rest go on. With `anonymous`, what is
     written holds no audio and no file name. `cluster` is the address of a Dask scheduler.
-    Reports that `out` already has are not made again.
+    Reports that `out` already has are not made again. Those of several files can play the lung and
+    the heart sound only with `separate`.
     """
     given, airflow = listed(paths), os.fspath(flow or "")
     predictor = load_predictor(model)
     files, empty = gather(given)
     if airflow and flow_channel(airflow) is None and len(files) > 1:
         raise UsageError("A file of airflow belongs to one recording. Give one, or a channel.")
-    folder = None if out is None else ReportFolder(Path(out), given, files, anonymous=anonymous)
+    folder = (
+        None
+        if out is None
+        else ReportFolder(Path(out), given, files, anonymous=anonymous, separate=separate)
+    )
     names = {file: alias(number) if anonymous else file for number, file in enumerate(files, 1)}
     choices = predictor.description.model_dump_json(), channel, airflow, flow_rate, inspiration
     settings = fingerprint(code_hash(_REPORT_CODE), hash_file(airflow), *choices) if folder else ""

@@ -33,6 +33,9 @@ def analyze(
     anonymous: Annotated[
         bool, Option("--anonymous", help="Leave the audio and file names out of the results.")
     ] = False,
+    separate: Annotated[
+        bool, Option("--separate", help="Put lung and heart sounds in a batch's reports too.")
+    ] = False,
     model: Annotated[
         str, Option(metavar="NAME_OR_DIR", help="A bundled model, or one from `stetho train`.")
     ] = "detector",
@@ -57,6 +60,7 @@ def analyze(
         paths,
         out=out,
         anonymous=anonymous,
+        separate=separate,
         channel=channel,
         model=model,
         flow=flow,

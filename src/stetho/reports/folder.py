@@ -35,7 +35,13 @@ class ReportFolder:
     """
 
     def __init__(
-        self, path: Path, given: Sequence[str], files: Sequence[str], *, anonymous: bool
+        self,
+        path: Path,
+        given: Sequence[str],
+        files: Sequence[str],
+        *,
+        anonymous: bool,
+        separate: bool,
     ) -> None:
         """`given` are the paths that the user gave, and `files` those found in them."""
         if path.is_file():
@@ -49,6 +55,8 @@ class ReportFolder:
             self._source = _hash_paths(given)
             number = self._claim("", _INDEX_FILES, lambda: self._source)
             self.index, self._table = (path / name.format(number) for name in _INDEX_FILES)
+        # Separating takes as long as all the rest, so a batch does it only when asked.
+        self._separated = separate or not self.index
         stems = self._aliases(files) if anonymous else _relative_stems(given, files)
         self._stems = {
             file: self._claim(stem, _RECORDING_FILES, partial(hash_file, file))
@@ -60,7 +68,9 @@ class ReportFolder:
         return self.path / f"{self._stems[file]}.html"
 
     def place(self, file: str) -> "Place":
-        return Place(self.path / self._stems[file], self.names[file], self._anonymous)
+        return Place(
+            self.path / self._stems[file], self.names[file], self._anonymous, self._separated
+        )
 
     def add(self, outcome: Analysis | Failure) -> None:
         """Give an outcome its row in the index."""
@@ -107,6 +117,7 @@ class Place:
     stem: Path
     name: str
     anonymous: bool
+    separated: bool
 
     def holds(self, source: str) -> bool:
         """Whether an earlier run left all of the files, from the same input and settings."""
@@ -123,7 +134,14 @@ class Place:
         labels = format_labels(analysis.labels())
         stamp = f"{source} {hashlib.sha256(labels.encode()).hexdigest()[:16]}"
         contents = (
-            recording_page(shown, audio, evidence, playable=not self.anonymous, source=stamp),
+            recording_page(
+                shown,
+                audio,
+                evidence,
+                playable=not self.anonymous,
+                separated=self.separated,
+                source=stamp,
+            ),
             json.dumps(shown.to_dict()) + "\n",
             labels,
         )

@@ -45,11 +45,11 @@ class Tile:
 
 
 def render_media(
-    analysis: Analysis, audio: Audio, *, playable: bool
+    analysis: Analysis, audio: Audio, *, playable: bool, separated: bool
 ) -> tuple[list[Tile], dict[str, str]]:
     """The tiles of what the detector heard and, if `playable`, sounds by name as base64 FLAC.
 
-    Those are the recording and, unless it is long, its lung sound and its heart sound.
+    Those are the recording and, if `separated` and not long, its lung and its heart sound.
     """
     hop = 128 if analysis.duration_s < 300 else 320
     pictures: list[tuple[float, str, Floats]] = []
@@ -63,7 +63,8 @@ def render_media(
             pictures.append((len(samples) / _RATE, _spectrogram(padded, hop), envelope))
             yield samples if playable else samples[:0]
 
-    if playable and analysis.quality.usable and analysis.duration_s <= _LONGEST_SEPARATED_S:
+    separated = separated and playable and analysis.quality.usable
+    if separated and analysis.duration_s <= _LONGEST_SEPARATED_S:
         whole = np.concatenate(list(draw_each()))
         ((lung, heart),) = load_separator(DEFAULT).split([whole[None]], _RATE)
         sounds = {"Recording": _flac([whole]), "Lung": _flac([lung]), "Heart": _flac([heart])}

@@ -25,11 +25,14 @@ def recording_page(
     evidence: Mapping[int, Evidence],
     *,
     playable: bool,
+    separated: bool = True,
     source: str = "",
 ) -> str:
     """`source` has fingerprints by which a later run knows whose report this is."""
     too_long = analysis.duration_s > media.LONGEST_PLAYABLE_S
-    tiles, sounds = media.render_media(analysis, audio, playable=playable and not too_long)
+    tiles, sounds = media.render_media(
+        analysis, audio, playable=playable and not too_long, separated=separated
+    )
     step_s = 1 if analysis.duration_s <= 8 else 2 if analysis.duration_s <= 24 else 5
     return render(
         "recording.html",

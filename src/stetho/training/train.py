@@ -54,10 +54,9 @@ def train_model(
         method.kinds.groupby(samples.recording).any().reindex(recordings.index, fill_value=False)
     )
     parts = samples.recording.map(hold_out(recordings, kinds, recipe.protocol))
-    train, validation = (np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION))
-    train = with_few_patients(
-        samples, Fold("", 0, train, validation, train[:0]), recipe.protocol
-    ).train
+    dealt = [np.flatnonzero(parts == part) for part in (TRAIN, VALIDATION, TEST)]
+    fold = with_few_patients(samples, Fold("", 0, *dealt), recipe.protocol)
+    train, validation = fold.train, fold.validation
     parts[(parts == TRAIN) & ~parts.index.isin(train)] = LEFT_OUT
     missing = sorted(set(samples.label) - set(samples.label[train]))
     if missing and not (isinstance(recipe, DetectorRecipe) and len(train)):

@@ -215,7 +215,7 @@ class ClassifierMethod:
         if self._features.ndim > 2:
             return None
         columns = np.random.default_rng(0).permutation(self._features.shape[1])[:_EMBEDDED_COLUMNS]
-        return self._features[np.ix_(rows, columns)]
+        return np.asarray(self._features[np.ix_(rows, columns)])
 
     def _learn(self, examples: Examples, seed: int, threads: int) -> Learned:
         """Each model's libraries are imported only when it is used."""

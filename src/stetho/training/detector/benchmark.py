@@ -65,7 +65,7 @@ class Judge:
 
 
 def _pooled(samples: pd.DataFrame) -> Floats:
-    rows = np.empty((len(samples), 3 + 3 * len(FINDINGS)))
+    rows = np.empty((len(samples), 2 + 3 * len(FINDINGS)))
     for own in samples.groupby("recording").indices.values():
         times = samples[["start_s", "end_s"]].iloc[own].to_numpy()
         rows[own] = _features(samples.analysis.iloc[own[0]], times)
@@ -73,7 +73,10 @@ def _pooled(samples: pd.DataFrame) -> Floats:
 
 
 def _features(analysis: Analysis, times: Floats) -> Floats:
-    """For each stretch: its length and pitch, and its scores beside the whole recording's."""
+    """For each stretch: its pitch, and its scores beside the whole recording's.
+
+    Not its length, which tells more of the labeller and the recorder than of the lungs.
+    """
     track, clear = analysis.track, analysis.clear
     stretches = [track.frames(*own) for own in times]
     scores = [[poor_score(track, clear)] * len(times)]
@@ -84,5 +87,5 @@ def _features(analysis: Analysis, times: Floats) -> Floats:
             [span_score(track, label, clear, *own) for own in times],
             [span_score(track, label, clear, 0, track.duration_s)] * len(times),
         ]
-    sizes = np.log([times[:, 1] - times[:, 0], [pitch_of(track, frames) for frames in stretches]])
-    return np.vstack([logit(np.clip(scores, _FLOOR, 1 - _FLOOR)), sizes]).T
+    pitches = np.log([pitch_of(track, frames) for frames in stretches])
+    return np.vstack([logit(np.clip(scores, _FLOOR, 1 - _FLOOR)), pitches]).T

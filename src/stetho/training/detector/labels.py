@@ -52,4 +52,4 @@ def sound_classes(named: Sequence[str]) -> list[str]:
 
 def sound_labels(present: Mask, named: Sequence[str] = FINDINGS) -> np.ndarray:
     """Name each row's combination of findings."""
-    return np.array(sound_classes(named))[present.astype(int) @ 2 ** np.arange(len(named))]
+    return np.take(sound_classes(named), present.astype(int) @ 2 ** np.arange(len(named)))

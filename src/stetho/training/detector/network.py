@@ -135,7 +135,7 @@ class _Peaks(nn.Module):
             return functional.max_pool2d(image, 2)
         values = image.permute(0, 2, 3, 1)
         for axis in 1, 2:
-            one, other = values.unflatten(axis, (-1, 2)).unbind(axis + 1)
+            one, other = torch.unflatten(values, axis, (-1, 2)).unbind(axis + 1)
             values = one + (other - one).relu()
         return values.permute(0, 3, 1, 2)
 
