@@ -64,15 +64,14 @@ def cohort(work, count):
 def jobs(work):
     """By title: the usual size, and the command for a size."""
     out, load = work / "out", "import sys, stetho; stetho.load_dataset(sys.argv[1])"
-    trees = ["--set", "model.n_estimators=10", "--set", "protocol.holdout=0.25", "--anonymous"]
+    mfcc = ["features", "--kind=mfcc", "--out", work / "features.parquet"]
+    trees = ["evaluate", "gwop-xgboost", "--out", out, "--anonymous"]
+    trees += ["--set", "model.n_estimators=10", "--set", "protocol.holdout=0.25"]
     return {
         "`analyze --json`, hours": (1, lambda n: [STETHO, "analyze", recording(work, n), "--json"]),
         "`analyze`, hours": (1, lambda n: [STETHO, "analyze", recording(work, n), "--out", out]),
         "`separate`, hours": (1, lambda n: [STETHO, "separate", recording(work, n), "--out", out]),
-        "`features --kind mfcc`, hours": (
-            1,
-            lambda n: [STETHO, "features", recording(work, n), "--kind=mfcc", "--out", out / "a"],
-        ),
+        "`features --kind mfcc`, hours": (1, lambda n: [STETHO, *mfcc, recording(work, n)]),
         "`analyze --json`, files": (1000, lambda n: [STETHO, "analyze", folder(work, n), "--json"]),
         "`analyze`, files": (1000, lambda n: [STETHO, "analyze", folder(work, n), "--out", out]),
         "`audit`, files": (1000, lambda n: [STETHO, "audit", manifest(work, n)]),
@@ -81,31 +80,24 @@ def jobs(work):
         "`compare`, rows": (10_000, lambda n: [STETHO, "compare", *[predictions(work, n)] * 2]),
         "`evaluate gwop-xgboost`, recordings of 10 minutes": (
             8,
-            lambda n: [
-                STETHO,
-                "evaluate",
-                "gwop-xgboost",
-                "--data",
-                cohort(work, n),
-                "--out",
-                out,
-                *trees,
-            ],
+            lambda n: [STETHO, *trees, "--data", cohort(work, n)],
         ),
     }
+
+
+def timed(work, word):
+    for title, (usual, command) in jobs(work).items():
+        if word in title:
+            found = [run(command(size)) for size in (usual, 10 * usual)]
+            yield [f"{title}: {usual:,}", *(f"{s:.1f} s, {mb:,.0f} MB" for s, mb in found)]
 
 
 def main(word=""):
     starts = {"`python -c pass`": [sys.executable, "-c", "pass"], "`--help`": [STETHO, "--help"]}
     print_table(["start", "time"], [[k, f"{run(x, 9)[0]:.3f} s"] for k, x in starts.items()])
-    rows = []
     with tempfile.TemporaryDirectory() as name:
-        for title, (usual, command) in jobs(Path(name)).items():
-            if word in title:
-                timed = [run(command(size)) for size in (usual, 10 * usual)]
-                cells = [f"{seconds:.1f} s, {megabytes:,.0f} MB" for seconds, megabytes in timed]
-                rows.append([f"{title}: {usual:,}", *cells])
-    print_table(["command, usual size", "at that size", "at ten times"], rows)
+        header = ["command, usual size", "at that size", "at ten times"]
+        print_table(header, timed(Path(name), word))
 
 
 if __name__ == "__main__":

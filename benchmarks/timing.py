@@ -9,6 +9,7 @@ import time
 import timeit
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import psutil
@@ -20,8 +21,8 @@ def best_of(function, repeats):
 
 
 def print_table(header, rows):
-    for row in header, ["---"] * len(header), *rows:
-        print("|", " | ".join(row), "|")
+    for row in chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(row), "|", flush=True)
     print()
 
 

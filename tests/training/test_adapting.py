@@ -22,7 +22,7 @@ def annotated(tmp_path_factory, encode):
         clear = [
             Span(max(breath.start_s, 0), breath.end_s, "normal")
             for breath in truth.breaths
-            if breath.end_s < 15 and not any(map(breath.overlap, truth.events))
+            if 0 < breath.end_s < 15 and not any(map(breath.overlap, truth.events))
         ]
         (folder / f"{n}.txt").write_text(format_labels([*clear, *truth.events]))
         rows.append(f"{n}.wav,{n},{n}.txt,{'train' if n < 6 else 'test'}")

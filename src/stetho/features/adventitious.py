@@ -20,7 +20,7 @@ def strongest_tone(power: Floats, centres_hz: Floats) -> tuple[Floats, Floats]:
 
     `power` has the shape (frames, bands), and `centres_hz` the shape (bands,).
 
-    >>> strongest_tone(np.array([[1, 1, 50, 50, 1, 1.0]]), np.arange(100, 700, 100))[0].round()
+    >>> strongest_tone(np.array([[0, 0, 50, 50, 0, 0.0]]), np.arange(100, 700, 100))[0].round()
     array([350.])
     """
     levels = np.log(power + 1e-30)

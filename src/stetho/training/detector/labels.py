@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from stetho.arrays import Mask
+from stetho.arrays import Ints, Mask
 from stetho.datasets.dataset import SOUND_LABELS
 from stetho.errors import InputError
 from stetho.pipeline.frames import FINDINGS
@@ -52,4 +52,5 @@ def sound_classes(named: Sequence[str]) -> list[str]:
 
 def sound_labels(present: Mask, named: Sequence[str] = FINDINGS) -> np.ndarray:
     """Name each row's combination of findings."""
-    return np.take(sound_classes(named), present.astype(int) @ 2 ** np.arange(len(named)))
+    codes: Ints = present.astype(int) @ 2 ** np.arange(len(named))
+    return np.array(sound_classes(named))[codes]
