@@ -14,6 +14,16 @@ from analyze import simulated
 from timing import print_table, run
 
 STETHO = Path(sys.executable).with_name("stetho")
+BOOTSTRAP = """
+import sys, numpy as np, pandas as pd
+from sklearn.metrics import roc_auc_score
+table = pd.read_csv(sys.argv[1])
+codes, names = pd.factorize(table.patient)
+truth, rng = (table.label == "b").to_numpy(), np.random.default_rng(0)
+for _ in range(1000):
+    draws = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
+    roc_auc_score(truth, table.p_b.to_numpy(), sample_weight=draws[codes])
+"""
 
 
 def recording(work, hours):
@@ -77,6 +87,10 @@ def jobs(work):
         "`audit`, files": (1000, lambda n: [STETHO, "audit", manifest(work, n)]),
         "`load_dataset`, rows": (10_000, lambda n: [sys.executable, "-c", load, manifest(work, n)]),
         "`score`, rows": (10_000, lambda n: [STETHO, "score", predictions(work, n)]),
+        "scikit-learn, to score the interval of AUROC alone, rows": (
+            10_000,
+            lambda n: [sys.executable, "-c", BOOTSTRAP, predictions(work, n)],
+        ),
         "`compare`, rows": (10_000, lambda n: [STETHO, "compare", *[predictions(work, n)] * 2]),
         "`evaluate gwop-xgboost`, recordings of 10 minutes": (
             8,

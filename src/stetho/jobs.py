@@ -82,6 +82,10 @@ def run_jobs(
 def _threads(workers: int, stack: ExitStack) -> Any:
     from concurrent.futures import ThreadPoolExecutor
 
+    from threadpoolctl import threadpool_limits
+
+    # NumPy's own threads would wait, spinning, on the very cores that the jobs need.
+    stack.enter_context(threadpool_limits(1, "blas"))
     pool = ThreadPoolExecutor(workers)
     stack.callback(pool.shutdown, wait=False)
     return pool

@@ -26,6 +26,8 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 _ROWS_ABOVE_HEADER = 30
 _PAST_THE_END = "\n" * 9
 """Blank rows, unless an open quote has swallowed them and all rows before."""
+_GUARD = re.compile(r"^'(?=[=+\-@\d])")
+"""A leading apostrophe is how spreadsheets, and stetho, keep a cell from being a formula."""
 
 Rows = Iterator[tuple[int, list[str]]]
 
@@ -114,7 +116,7 @@ def find_column(table: pd.DataFrame, name: str) -> str:
 def to_number(text: str) -> float:
     """Read a number with a decimal point or comma. No value here is large enough to be grouped."""
     try:
-        number = float(to_label(text).replace(",", ".").replace("\u2212", "-"))
+        number = float(unicodedata.normalize("NFKC", text).replace(",", ".").replace("\u2212", "-"))
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
@@ -180,8 +182,7 @@ def _below(path: Path, header_row: int, names: list[str], rows: Rows) -> Table:
     for number, row in rows:
         if row and row[-1].endswith(_PAST_THE_END):
             raise InputError(f"{path}, row {number}: a quote is left open.")
-        # A leading apostrophe is how spreadsheets, and stetho, keep a cell from being a formula.
-        cells = [re.sub(r"^'(?=[=+\-@\d])", "", cell.strip()) for cell in row]
+        cells = [_GUARD.sub("", cell.strip()) for cell in row]
         if any(cells[len(names) :]):
             raise InputError(
                 f"{path}, row {number}: more cells than columns. Quote text that has commas."

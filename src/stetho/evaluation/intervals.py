@@ -9,7 +9,7 @@ from stetho.arrays import Floats
 from stetho.evaluation.estimate import Estimate
 
 RESAMPLES = 1000
-_WEIGHTS_AT_ONCE = 2**21
+_WEIGHTS_AT_ONCE = 2**23
 
 
 def bootstrap(
