@@ -188,3 +188,37 @@ def test_an_empty_track_is_clear_and_an_unusable_one_is_not(tmp_path, track, lab
     (tmp_path / "own.csv").write_text("path,patient,events\na.wav,1,a.txt")
     table = load_dataset(tmp_path / "own.csv").recordings
     assert (table.label.fillna("")[0], table.poor_quality.fillna(False)[0]) == (label, poor)
+
+
+def test_a_blank_among_diagnoses_stays_unknown_and_among_sounds_is_filled_in(load):
+    table = "path,patient,label,crackle,wheeze\naudio/a.wav,1,{},no,yes\naudio/é.wav,2,,no,no"
+    assert load(table.format("asthma")).recordings.label.isna().tolist() == [False, True]
+    for label in "wheeze", "":
+        assert load(table.format(label)).recordings.label.tolist() == ["wheeze", "normal"]
+
+
+@pytest.mark.parametrize("age", ["Age (years)", "Age [yrs]", "age_years", "Age in years"])
+def test_headers_may_carry_their_units(load, age):
+    assert_clean(load(CLEAN.replace("age,sex,wheeze", f"{age},Sex (M/F),Wheezes (Y/N)")))
+
+
+def test_months_become_years(load):
+    assert_clean(load(CLEAN.replace("age", "Age (months)").replace("61.5", "738")))
+
+
+def test_a_formulas_error_in_excel_is_an_unknown_value(load, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["path", "patient", "age", "bmi"])
+    book.active.append(["audio/a.wav", 1, "#VALUE!", "#N/A"])
+    book.save(tmp_path / "cohort.xlsx")
+    assert load_dataset(tmp_path / "cohort.xlsx").recordings[["age", "bmi"]].isna().all(axis=None)
+    book.active["B2"] = "#REF!"
+    book.save(tmp_path / "cohort.xlsx")
+    with pytest.raises(InputError, match="row 2: patient is empty"):
+        load_dataset(tmp_path / "cohort.xlsx")
+
+
+def test_a_label_left_empty_in_audacity_is_named(load, tmp_path):
+    (tmp_path / "a.txt").write_text("0.5\t0.9\twheeze\n1\t2\t\n")
+    with pytest.raises(InputError, match="row 2: label is empty"):
+        load("path,patient,events\naudio/a.wav,1,a.txt")

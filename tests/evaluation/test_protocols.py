@@ -5,7 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stetho import InputError
-from stetho.evaluation.protocols import Splitting, check_classes, make_folds, shares_patients
+from stetho.evaluation.protocols import (
+    Splitting,
+    check_classes,
+    make_folds,
+    missing_folds,
+    shares_patients,
+)
 
 
 def samples(**columns):
@@ -110,3 +116,14 @@ def test_a_class_needs_two_patients(seed):
 def test_a_protocol_that_the_data_cannot_give_is_refused(protocol, columns, message):
     with pytest.raises(InputError, match=message):
         make_folds(samples(**columns), protocol, Splitting())
+
+
+def test_a_copy_that_ties_two_centres_together_is_named_as_the_cause():
+    settings = Splitting(group="centre", folds=3)
+    table = samples(centre=np.arange(120) // 40)
+    assert not missing_folds(make_folds(table, "patient", settings), "patient", settings)
+    table.loc[40:41, "digest"] = table.digest[0]
+    (warning,) = missing_folds(make_folds(table, "patient", settings), "patient", settings)
+    assert warning.startswith("Only 2 of the 3 folds")
+    with pytest.raises(InputError, match=r"one group.* centre, or with identical audio"):
+        make_folds(table[:80], "patient", settings)

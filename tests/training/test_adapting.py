@@ -54,7 +54,8 @@ def test_its_card_sets_it_beside_its_start_on_the_same_patients(adapted):
         ("test", 6),
         ("test before adapting", 6),
     ]
-    assert "before adapting" in (folder / "README.md").read_text()
+    header = "| | cohort.csv, before adapting | cohort.csv, after adapting |"
+    assert header in (folder / "README.md").read_text()
 
 
 def test_it_is_never_tested_on_the_patients_of_its_start(adapted, data):

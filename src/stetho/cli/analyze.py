@@ -73,14 +73,14 @@ def analyze(
         raise stetho.UsageError("--one-patient needs a classifier. Give one with --model.")
     failed, kept = False, []
     for outcome in batch:
+        file = str(outcome.file)
+        if anonymous and file in batch.names:
+            print(f"{batch.names[file]} is {file}", file=sys.stderr)
         if isinstance(outcome, stetho.Failure):
             failed = True
             print(outcome, file=sys.stderr)
             continue
-        file = str(outcome.file)
         kept += [outcome] * patient
-        if anonymous:
-            print(f"{batch.names[file]} is {file}", file=sys.stderr)
         if as_json:
             print(json.dumps(outcome.to_dict() | {"file": batch.names[file]}), flush=True)
         else:

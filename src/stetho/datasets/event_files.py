@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stetho.datasets.dataset import findings_in
+from stetho.datasets.headers import with_units
 from stetho.datasets.tables import Table, read_table, read_text, to_label, to_number
 from stetho.errors import InputError
 
@@ -13,7 +14,11 @@ _FINDINGS = ["crackle", "wheeze"]
 _SLACK_S = 0.005
 """A sound that only touches a breath is not in it."""
 _COLUMNS = ["start", "end", "label"]
-_ALIASES = {"start_s": "start", "end_s": "end", "onset": "start", "offset": "end", "stop": "end"}
+_ALIASES = {
+    header: name
+    for name, words in (("start", ["start", "onset"]), ("end", ["end", "offset", "stop"]))
+    for header in (*words, *with_units(words, ["s", "sec", "seconds"]))
+}
 
 
 def read_events(path: Path) -> pd.DataFrame:
@@ -43,9 +48,9 @@ def _label_track(path: Path) -> Table:
         # After a backslash, Audacity writes the frequencies of a spectral selection.
         if not line.strip() or line.startswith("\\"):
             continue
-        if len(cells := line.split(maxsplit=2)) < 3:
+        if len(cells := line.split(maxsplit=2)) < 2:
             raise InputError(
                 f"{path}, row {number}: expected start, end and label, as Audacity exports them."
             )
-        rows[number] = [cell.strip().strip('"') for cell in cells]
+        rows[number] = [cell.strip().strip('"') for cell in (*cells, "")[:3]]
     return Table(path, pd.DataFrame(list(rows.values()), list(rows), _COLUMNS, dtype=object))

@@ -10,6 +10,7 @@ from stetho.arrays import Floats
 from stetho.audio.decode import open_audio, read_signal
 from stetho.audio.search import AUDIO_SUFFIXES
 from stetho.audio.take import Take, flow_channel
+from stetho.datasets.headers import with_units
 from stetho.errors import InputError
 from stetho.signal.phases import cycles_from_flow
 
@@ -17,20 +18,14 @@ _SLACK_S = 0.25
 _SLOW_S = 0.05
 _LOWEST_RATE_HZ = 10
 
-
-def _with_units(names: list[str], units: list[str]) -> list[str]:
-    forms = "_{}", "({})", "_({})", "[{}]", "_[{}]"
-    return [name + form.format(unit) for name in names for unit in units for form in forms]
-
-
 _FLOWS, _TIMES = ["flow", "airflow", "air_flow"], ["time", "t"]
 _ALIASES = {
     **dict.fromkeys(
-        [*_FLOWS, *_with_units([*_FLOWS, "flow_rate"], ["l/s", "l/min", "ml/s", "lps", "v"])],
+        [*_FLOWS, *with_units([*_FLOWS, "flow_rate"], ["l/s", "l/min", "ml/s", "lps", "v"])],
         "flow",
     ),
-    **dict.fromkeys(["t", "seconds", *_with_units(_TIMES, ["s", "sec"])], "time"),
-    **dict.fromkeys(_with_units(_TIMES, ["ms"]), "time_ms"),
+    **dict.fromkeys(["t", "seconds", *with_units(_TIMES, ["s", "sec"])], "time"),
+    **dict.fromkeys(with_units(_TIMES, ["ms"]), "time_ms"),
 }
 
 

@@ -10,15 +10,31 @@ from pathlib import Path, PureWindowsPath
 import pandas as pd
 
 from stetho.audio.take import flow_channel
-from stetho.datasets.dataset import Dataset, Row, Source, findings_in, plain_ids, sound_label
+from stetho.datasets.dataset import (
+    SOUND_LABELS,
+    Dataset,
+    Row,
+    Source,
+    findings_in,
+    plain_ids,
+    sound_label,
+)
 from stetho.datasets.event_files import read_events
+from stetho.datasets.headers import with_units
 from stetho.datasets.tables import Table, read_table, to_label, to_number, to_yes_no
 from stetho.errors import InputError
 
+_YES_NO = ["y/n", "yes/no", "0/1", "1/0"]
 _ALIASES = {
     **dict.fromkeys(["file", "filename", "file_name", "file_path", "filepath"], "path"),
     **dict.fromkeys(["patient_id", "subject", "subject_id"], "patient"),
     **{"gender": "sex", "center": "centre", "crackles": "crackle", "wheezes": "wheeze"},
+    **dict.fromkeys(with_units(["age"], ["years", "year", "yrs", "yr", "y"]), "age"),
+    **dict.fromkeys(with_units(["age"], ["months", "mo"]), "age_months"),
+    **dict.fromkeys(with_units(["sex", "gender"], ["m/f", "f/m", "male/female"]), "sex"),
+    **dict.fromkeys(with_units(["crackle", "crackles"], _YES_NO), "crackle"),
+    **dict.fromkeys(with_units(["wheeze", "wheezes"], _YES_NO), "wheeze"),
+    **dict.fromkeys(with_units(["poor_quality"], _YES_NO), "poor_quality"),
 }
 _SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
 _SPLITS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
@@ -50,6 +66,10 @@ def read_manifest(path: Path) -> Dataset:
         name: table.column(name, parsers.get(name, to_label))
         for name in {*table.cells, "label", "crackle", "wheeze", "events"} - {"path", "patient"}
     }
+    if "age_months" in columns and "age" not in columns:
+        columns["age"] = table.column("age_months", lambda text: to_number(text) / 12)
+    # Among diagnoses, a blank label is unknown, whatever was heard.
+    names_sounds = set(columns["label"].dropna()) <= set(SOUND_LABELS)
     recordings = pd.DataFrame(dict(sorted(columns.items()))).assign(
         path=paths,
         patient=_patients(table),
@@ -64,11 +84,11 @@ def read_manifest(path: Path) -> Dataset:
             entry["poor_quality"], own = True, None
         if own is not None:
             events += own.assign(recording=entry["recording"]).to_dict("records")  # type: ignore[arg-type]
-        rows.append(_with_findings(entry, own))
+        rows.append(_with_findings(entry, own, fill_label=names_sounds))
     return Dataset.from_rows(Source(name=path.stem, title=path.name), rows, events)
 
 
-def _with_findings(row: dict[str, object], events: pd.DataFrame | None) -> Row:
+def _with_findings(row: dict[str, object], events: pd.DataFrame | None, *, fill_label: bool) -> Row:
     """Fill in crackle, wheeze and label from each other, where they plainly name sounds."""
     labels = [] if events is None else list(events.label)
     plain = [label for label in labels if _PLAIN_LABEL.fullmatch(label)]
@@ -79,7 +99,7 @@ def _with_findings(row: dict[str, object], events: pd.DataFrame | None) -> Row:
     for name in "crackle", "wheeze":
         found = any(findings_in(label)[name] for label in labels)
         row[name] = found if row[name] is None and (found or complete) else row[name]
-    if row["label"] is None and None not in (row["crackle"], row["wheeze"]):
+    if fill_label and row["label"] is None and None not in (row["crackle"], row["wheeze"]):
         row["label"] = sound_label(crackle=bool(row["crackle"]), wheeze=bool(row["wheeze"]))
     return row
 

@@ -157,7 +157,8 @@ def _readings(path: Path) -> Iterator[Rows]:
         except (ValueError, KeyError, zipfile.BadZipFile) as error:
             raise InputError(f"{path}: this is not a readable Excel workbook.") from error
         for sheet in sheets.values():
-            yield enumerate(sheet.to_numpy().tolist(), start=1)
+            # A formula's error, such as #DIV/0!, comes as NaN.
+            yield enumerate(sheet.fillna("").to_numpy().tolist(), start=1)
         return
     text = read_text(path)
     for delimiter in ",;\t|":

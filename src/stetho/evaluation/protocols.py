@@ -142,6 +142,23 @@ def check_classes(samples: pd.DataFrame, folds: list[Fold], protocol: str) -> No
             raise InputError(f"Fold {fold.name} would train on one class only: {known.pop()!r}.")
 
 
+def missing_folds(folds: list[Fold], protocol: str, settings: Splitting) -> list[str]:
+    """A warning, if there are fewer groups than folds were asked for."""
+    made = len(folds) // settings.repeats
+    dealt = protocol in ("patient", "paper") and not settings.holdout
+    if dealt and isinstance(settings.folds, int) and made < settings.folds:
+        return [f"Only {made} of the {settings.folds} folds could be made. {_ties(settings)}"]
+    return []
+
+
+def _ties(settings: Splitting) -> str:
+    shared = " or ".join(dict.fromkeys(["patient", settings.group]))
+    return (
+        f"Recordings with the same {shared}, or with identical audio, stay together, "
+        "also through each other. `stetho audit` names copies."
+    )
+
+
 def shares_patients(samples: pd.DataFrame, folds: list[Fold]) -> bool:
     patient = samples.patient
     return any(patient[f.test].isin(patient[np.r_[f.train, f.validation]]).any() for f in folds)
@@ -168,6 +185,8 @@ def _test_sets(
             )
         if unknown := set(settings.test_sets) - set(parts):
             raise UsageError(f"protocol.test_sets: the data has no {column} {min(unknown)!r}.")
+    elif groups.nunique() < 2:
+        raise InputError(f"Too few patients to split: all are in one group. {_ties(settings)}")
     elif settings.holdout:
         parts = set_aside(groups, kinds, {TEST: settings.holdout}, seed).where(lambda p: p == TEST)
         if parts.isna().all():

@@ -16,6 +16,7 @@ from stetho.evaluation.protocols import (
     Fold,
     check_classes,
     make_folds,
+    missing_folds,
     shares_patients,
     with_few_patients,
 )
@@ -93,7 +94,11 @@ def run_recipe(
         chosen={(each.seed, each.fold): each.fit.chosen for each in outcomes},
         noisy={noise: pd.concat(each.noisy[noise] for each in outcomes) for noise in noises},
     )
-    notes = *method.notes, *namesakes(method.inherited, predictions.patient)
+    notes = (
+        *method.notes,
+        *namesakes(method.inherited, predictions.patient),
+        *missing_folds(folds, setup.protocol, recipe.protocol),
+    )
     cards = tuple(card for each in outcomes for card in each.cards)
     results = results.model_copy(
         update={"warnings": (*notes, *results.warnings), "detector": cards}

@@ -73,7 +73,7 @@ def summarise(
     )
     scores = score_levels(table)
     warnings = (
-        *_warnings(setup, baselines, exclusions, "simulated" in set(samples.device)),
+        *_warnings(setup, baselines, exclusions, samples),
         *scores.warnings,
     )
     covered = coverage(table)
@@ -123,7 +123,7 @@ def describe_data(dataset: Dataset) -> dict[str, object]:
 
 
 def _warnings(
-    setup: Setup, baselines: dict[str, Baseline], exclusions: Exclusions, simulated: bool
+    setup: Setup, baselines: dict[str, Baseline], exclusions: Exclusions, samples: pd.DataFrame
 ) -> Iterator[str]:
     for name, baseline in baselines.items():
         rival = f"the {BASELINE_TITLES[name]} baseline"
@@ -141,7 +141,9 @@ def _warnings(
         yield "A class was downsampled, so accuracy, precision and calibration are not a clinic's."
     if unreadable := exclusions.counts["recordings", UNREADABLE]:
         yield f"{unreadable} unreadable files are left out. `stetho audit` names them."
-    if simulated:
+    if samples.sex.count() and not samples.age.count():
+        yield "No column `age` was found, so the baseline of age and sex knows only the sex."
+    if "simulated" in set(samples.device):
         yield "These recordings are simulated."
     if setup.profile == "smoke":
         yield "The smoke profile only shows that the recipe runs."

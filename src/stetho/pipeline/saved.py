@@ -62,6 +62,10 @@ class NmfMasking(Settings):
     iterations: PositiveInt
 
 
+BEFORE_ADAPTING = " before adapting"
+"""Ends the `part` of results that are those of an adapted model's start."""
+
+
 class HeldOut(Settings):
     """What a model scored on one part of one dataset."""
 

@@ -13,7 +13,13 @@ from stetho.analysis.result import Analysis
 from stetho.audio.recording import Audio
 from stetho.evaluation.baseline_titles import BASELINE_TITLES
 from stetho.evaluation.estimate import Estimate
-from stetho.pipeline.saved import Description, DetectorDescription, HeldOut, SeparatorDescription
+from stetho.pipeline.saved import (
+    BEFORE_ADAPTING,
+    Description,
+    DetectorDescription,
+    HeldOut,
+    SeparatorDescription,
+)
 from stetho.reports import media, wording
 from stetho.reports.explanation import explanation
 from stetho.reports.summary import Entry
@@ -62,10 +68,15 @@ def _shown_results(model: Description) -> list[tuple[str, HeldOut]]:
     titles = {data.name: data.title for data in model.data}
     parts = {"test": "", "test-inter": ", unseen patients", "test-intra": ", training patients"}
     tests = [result for result in model.results if not result.part.startswith("validation")]
-    return [
-        (titles[result.dataset] + parts.get(result.part, f", {result.part}"), result)
-        for result in sorted(tests or model.results, key=lambda r: (r.dataset, r.part))
-    ]
+    adapted = any(result.part.endswith(BEFORE_ADAPTING) for result in model.results)
+    shown = {}
+    for result in tests or model.results:
+        part = result.part.removesuffix(BEFORE_ADAPTING)
+        after = part == result.part
+        when = (", after adapting" if after else f",{BEFORE_ADAPTING}") if adapted else ""
+        title = titles[result.dataset] + parts.get(part, f", {part}") + when
+        shown[result.dataset, part, after] = title, result
+    return [shown[key] for key in sorted(shown)]
 
 
 def _estimate(estimate: Estimate | None, spec: str = ".0%") -> str:

@@ -136,16 +136,17 @@ def gain_tables(gain: pd.DataFrame) -> list[Table]:
 def comparison_tables(comparison: Comparison) -> list[Table]:
     tables = []
     for each in comparison.differences:
-        rows = []
+        rows: list[list[object]] = []
+        header = ["metric", "difference", *(["t", "p", "corrected p"] if each.t_tests else [])]
         for name, difference in each.metrics.items():
             test = each.t_tests.get(name)
             tested = [test.t, test.p, test.p_corrected] if test else [None] * 3
-            rows.append([metric_title(name), difference, *tested])
-        note = (
-            f"Paired by {each.level}, with 95% intervals over patients. The t-test needs the same "
-            "folds; the corrected p allows for their shared training data."
+            rows.append([metric_title(name), difference, *tested[: len(header) - 2]])
+        note = f"Scored and paired by {each.level}, with 95% intervals over patients. " + (
+            "The corrected p allows for the folds' shared training data."
+            if each.t_tests
+            else "A t-test needs the same folds in both runs."
         )
-        header = ["metric", "difference", "t", "p", "corrected p"]
         tables.append(Table(f"{each.run} minus {each.reference}", header, rows, note))
     return tables
 

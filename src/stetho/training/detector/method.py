@@ -13,7 +13,7 @@ from stetho.evaluation.dealing import TRAIN
 from stetho.evaluation.protocols import Fold
 from stetho.pipeline.frames import FINDINGS
 from stetho.pipeline.predictor import FramePredictor
-from stetho.pipeline.saved import HeldOut
+from stetho.pipeline.saved import BEFORE_ADAPTING, HeldOut
 from stetho.pipeline.schema.detector import DetectorRecipe
 from stetho.training.changes import Noise
 from stetho.training.detector.benchmark import Judge, classes_for
@@ -135,9 +135,7 @@ class DetectorMethod:
 
     def held_out(self, fit: Fit[FramePredictor], parts: pd.Series) -> tuple[HeldOut, ...]:
         parts = parts[parts != TRAIN]
-        before = (
-            self._score(self._start.predictor, parts + " before adapting") if self._start else ()
-        )
+        before = self._score(self._start.predictor, parts + BEFORE_ADAPTING) if self._start else ()
         return *self._score(fit.predictor, parts), *before
 
     def embedding(self, rows: Ints) -> None:
