@@ -20,9 +20,11 @@ from stetho.audio.search import find_files
 ANALYZE = [Path(sys.executable).with_name("stetho"), "analyze"]
 PEER = """
 import sys, torch, librosa
-samples, rate = librosa.load(sys.argv[1], sr=None)
-librosa.feature.melspectrogram(y=samples, sr=rate)
+for file in sys.argv[1:]:
+    samples, rate = librosa.load(file, sr=4000)
+    librosa.feature.melspectrogram(y=samples, sr=rate, n_fft=256, hop_length=64, n_mels=40)
 """
+LIBRARY = "import sys, stetho; [each.to_dict() for each in stetho.analyze_many(sys.argv[1])]"
 
 
 def simulated(path, rate, times=1, seed=0):
@@ -56,21 +58,23 @@ def much_audio(work, folder):
     files = find_files(folder)
     total_s = sum(stetho.read_audio(file).duration_s for file in files)
     hour = simulated(work / "hour.wav", 44_100, times=240)
+    out, peer = ["--out", work / "many"], "PyTorch and librosa, spectrograms and no model"
+    many, long = f"{len(files)} files", "one hour at 44.1 kHz"
+    commands = {
+        (many, peer): [sys.executable, "-c", PEER, *files],
+        (many, "`--json`"): [*ANALYZE, folder, "--json"],
+        (many, "`stetho.analyze_many`"): [sys.executable, "-c", LIBRARY, folder],
+        (many, "reports"): [*ANALYZE, folder, *out],
+        (many, "reports, `--separate`"): [*ANALYZE, folder, "--separate", *out],
+        (long, peer): [sys.executable, "-c", PEER, hour],
+        (long, "`--json`"): [*ANALYZE, hour, "--json"],
+        (long, "report"): [*ANALYZE, hour, *out],
+    }
     rows = []
-    for title, path, audio_s in (
-        (f"{len(files)} files", folder, total_s),
-        ("one hour at 44.1 kHz", hour, 3600),
-    ):
-        for output, options in ("`--json`", ["--json"]), ("reports", ["--out", work / "many"]):
-            seconds, megabytes = run([*ANALYZE, path, *options])
-            rows.append(
-                [
-                    f"{title}, {output}",
-                    f"{seconds:.1f} s",
-                    f"{audio_s / seconds:,.0f}x",
-                    f"{megabytes:.0f} MB",
-                ]
-            )
+    for (sound, job), command in commands.items():
+        seconds, megabytes = run(command)
+        speed = (total_s if sound == many else 3600) / seconds
+        rows.append([f"{sound}, {job}", f"{seconds:.1f} s", f"{speed:,.0f}", f"{megabytes:.0f} MB"])
     print_table(["much audio", "time", "times real time", "memory"], rows)
     open_report(work / "many" / "hour.html")
 

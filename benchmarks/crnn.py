@@ -63,7 +63,7 @@ def plain(recipe, examples, images, seed):
     torch.manual_seed(seed)
     settings, rows = recipe.training, examples.train
     network = PlainCRNN(recipe.model.width, recipe.model.dropout, examples.classes)
-    data = TensorDataset(images[rows], torch.tensor(examples.labels[rows]))
+    data = TensorDataset(images[rows.copy()], torch.tensor(examples.labels[rows]))
     weights = examples.weights(rows, classes=True, patients=False)
     sampler = WeightedRandomSampler(weights, settings.batches * settings.batch_size)
     began = time.perf_counter()
@@ -77,7 +77,7 @@ def plain(recipe, examples, images, seed):
         optimiser.step()
         schedule.step()
     seconds, rows = time.perf_counter() - began, examples.validation
-    return seconds, accuracy(network, images[rows], examples.labels[rows])
+    return seconds, accuracy(network, images[rows.copy()], examples.labels[rows])
 
 
 def ours(recipe, examples, threads, seed):

@@ -11,10 +11,10 @@ from stetho.audio.recording import check_finite, check_sample_rate, to_float
 from stetho.errors import InputError, UsageError
 from stetho.pipeline.predictor import FramePredictor, load_predictor
 
-_MOST_UNSCORED_S = 1.66
+_MOST_UNSCORED_S = 1.58
 """Each run of the network also hears its whole context, so sound waits for more as long as it may.
 
-Once its frames are scored, an event is final within about a third of a second.
+Once its frames are scored, an event is final within about 0.4 s.
 """
 
 

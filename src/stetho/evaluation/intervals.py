@@ -9,7 +9,7 @@ from stetho.arrays import Floats
 from stetho.evaluation.estimate import Estimate
 
 RESAMPLES = 1000
-_WEIGHTS_AT_ONCE = 2**23
+_WEIGHTS_AT_ONCE = 2**21
 
 
 def bootstrap(
@@ -27,7 +27,7 @@ def bootstrap(
     parts = [measure(np.ones((1, len(codes))))]
     for done in range(0, RESAMPLES, step):
         draws = rng.multinomial(len(names), even, min(step, RESAMPLES - done))
-        parts.append(measure(draws.astype(float)[:, codes]))
+        parts.append(measure(draws.astype(float).take(codes, axis=1)))
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 

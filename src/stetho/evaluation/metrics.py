@@ -41,9 +41,9 @@ def specificity(truth: Mask, decided: Mask, weights: Floats) -> Floats:
 
 def auroc(truth: Mask, scores: Floats, weights: Floats) -> Floats:
     """The chance that a positive sample outscores a negative one; a tie counts half."""
-    levels = np.unique(scores[truth])
+    levels, (distinct, which) = np.unique(scores[truth]), np.unique(scores, return_inverse=True)
     # Even bins lie between the positives' scores, odd ones at them.
-    bins = np.searchsorted(levels, scores) + np.searchsorted(levels, scores, "right")
+    bins = (np.searchsorted(levels, distinct) + np.searchsorted(levels, distinct, "right"))[which]
     size = 2 * len(levels) + 1
     sums = _sum_by(bins + size * truth, 2 * size, weights)
     negative, positive = sums[:, :size], sums[:, size + 1 :: 2]
@@ -129,12 +129,13 @@ def calibration_slope(truth: Ints, probabilities: Floats) -> Callable[[Floats], 
     claimed, happened = claims(truth, probabilities)
     claimed = np.clip(claimed, 1e-6, 1 - 1e-6)
     x = np.log(claimed / (1 - claimed))
-    design = np.stack([np.ones_like(x), x], axis=1)
+    powers = np.stack([np.ones_like(x), x, x * x], axis=1)
+    design = powers[:, :2]
 
     def step(line: Floats, weights: Floats) -> Floats:
-        fitted = np.exp(-np.logaddexp(0, -design @ line))
+        fitted = (1 + np.tanh((line[0] + line[1] * x) / 2)) / 2
         gradient = weights @ (design * (happened - fitted)[:, None])
-        a, b, c = (weights @ (x[:, None] ** [0, 1, 2] * (fitted * (1 - fitted))[:, None])).T
+        a, b, c = (weights @ (powers * (fitted * (1 - fitted))[:, None])).T
         change = [c * gradient[:, 0] - b * gradient[:, 1], a * gradient[:, 1] - b * gradient[:, 0]]
         return line + ratio(np.array(change), a * c - b * b).T
 
@@ -149,7 +150,10 @@ def calibration_slope(truth: Ints, probabilities: Floats) -> Callable[[Floats], 
 
 
 def _sum_by(bins: Ints, size: int, weights: Floats) -> Floats:
-    return np.stack([np.bincount(bins, row, size) for row in weights]).astype(float, copy=False)
+    sums = np.empty((len(weights), size))
+    for own, row in zip(sums, weights, strict=True):
+        own[:] = np.bincount(bins, row, size)
+    return sums
 
 
 def ratio(numerator: Floats, denominator: Floats) -> Floats:

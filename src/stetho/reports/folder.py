@@ -55,7 +55,7 @@ class ReportFolder:
             self._source = _hash_paths(given)
             number = self._claim("", _INDEX_FILES, lambda: self._source)
             self.index, self._table = (path / name.format(number) for name in _INDEX_FILES)
-        # Separating takes as long as all the rest, so a batch does it only when asked.
+        # Separating adds half again to the time, so a batch does it only when asked.
         self._separated = separate or not self.index
         stems = self._aliases(files) if anonymous else _relative_stems(given, files)
         self._stems = {
