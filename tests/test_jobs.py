@@ -1,14 +1,16 @@
 import time
 
 import numpy as np
+import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from stetho.jobs import run_jobs
 
 
-def blas_threads(_=None):
-    np.ones((2, 2)) @ np.ones(2)
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+def product(_=None):
+    """Its rounding depends on how many threads share it."""
+    rng = np.random.default_rng(0)
+    return rng.random((313, 1025), np.float32) @ rng.random((1025, 128), np.float32)
 
 
 def test_results_come_in_order_whichever_is_done_first():
@@ -19,8 +21,11 @@ def test_results_come_in_order_whichever_is_done_first():
     assert list(run_jobs(late_first, range(30), jobs=2)) == list(range(30))
 
 
-def test_jobs_side_by_side_hold_numpy_to_one_thread_and_then_let_go():
-    with threadpool_limits(2, "blas"):
-        before = blas_threads()
-        assert set.union(*run_jobs(blas_threads, range(4), jobs=2)) <= {1}
-        assert blas_threads() == before
+@pytest.mark.parametrize(("jobs", "count"), [(1, 3), (2, 3), (2, 1)])
+def test_jobs_round_as_one_thread_does_and_then_let_numpy_go(jobs, count):
+    with threadpool_limits(1):
+        alone = product()
+    with threadpool_limits(2):
+        before = threadpool_info()
+        assert all((own == alone).all() for own in list(run_jobs(product, range(count), jobs=jobs)))
+        assert threadpool_info() == before

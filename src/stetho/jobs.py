@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from stetho.cache import cache_root
-from stetho.worker import settle_in
+from stetho.worker import one_blas_thread, settle_in
 
 if TYPE_CHECKING:
     from stetho.cluster import Cluster
@@ -58,13 +58,14 @@ def run_jobs(
     cores are threads, unless the jobs must run `apart`, in processes.
     """
     cluster = _cluster.get()
-    if not cluster and (len(items) < 2 or jobs == 1):
-        yield from map(function, items)
-        return
     started: deque[Any] = deque()
     with ExitStack() as stack:
+        stack.enter_context(one_blas_thread())
         if cluster:
             submit, workers = cluster.submitter(function), cluster.cores
+        elif jobs == 1 or len(items) < 2:
+            yield from map(function, items)
+            return
         else:
             workers = cores(jobs)
             pool = _processes(workers) if apart else _threads(workers, stack)
@@ -82,10 +83,6 @@ def run_jobs(
 def _threads(workers: int, stack: ExitStack) -> Any:
     from concurrent.futures import ThreadPoolExecutor
 
-    from threadpoolctl import threadpool_limits
-
-    # NumPy's own threads would wait, spinning, on the very cores that the jobs need.
-    stack.enter_context(threadpool_limits(1, "blas"))
     pool = ThreadPoolExecutor(workers)
     stack.callback(pool.shutdown, wait=False)
     return pool

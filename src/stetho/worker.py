@@ -3,6 +3,11 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+
+import numpy  # noqa: F401 (loads its BLAS)
+from threadpoolctl import ThreadpoolController
 
 from stetho import progress
 
@@ -13,3 +18,20 @@ def settle_in(cache: str, folder: str, paths: Sequence[str] = ()) -> None:
     os.chdir(folder)
     sys.path += [path for path in paths if path not in sys.path]
     progress.silence()
+    one_blas_thread()
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Hold NumPy to one thread: for good, or to the end of a `with`.
+
+    Its own threads would spin on the cores that other jobs need, and their number changes its
+    rounding, which training turns into other results.
+    """
+    limit: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
+    return limit
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    """Finding the loaded ones takes milliseconds."""
+    return ThreadpoolController()
