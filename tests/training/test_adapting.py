@@ -6,6 +6,7 @@ import pytest
 import stetho
 from stetho.audio.labels import Span, format_labels
 from stetho.pipeline.predictor import bundled_detector
+from stetho.reports.run_tables import printed_tables
 
 BRIEF = {"training": {"epochs": 1, "batches": 4, "batch_size": 4}}
 AS_IT_IS = {"model.start": "bundled", "protocol.training_patients": 0}
@@ -89,6 +90,8 @@ def test_a_benchmark_scores_every_test_sample_in_its_own_classes(annotated, reci
     }[recipe]
     assert (run.results.samples, set(run.predictions.label)) == (samples, classes)
     assert run.metrics["icbhi_score"].value > 0.7
+    (printed,) = (table for table in printed_tables(run.results) if table.title == "Benchmark")
+    assert printed.rows[0] == ["ICBHI score", run.metrics["icbhi_score"]]
 
 
 @pytest.mark.parametrize(

@@ -40,15 +40,20 @@ def left_out_tables(results: Results) -> list[Table]:
 
 
 def finding_tables(results: Results) -> list[Table]:
-    """For the detector, each finding on its own."""
+    """For the detector: each finding on its own, or a benchmark's Score, and then its card."""
     rows = [
         ([name], own.metrics | own.per_class.get("present", {}))
         for name, own in results.findings.items()
     ]
     names = "auroc", "sensitivity", "specificity", "precision", "npv", "calibration_error"
     tables = [by_row("By finding", ["finding"], rows, names)] if rows else []
+    note = "The card defines these figures."
+    if results.detector and results.setup.recipe.get("task", {}).get("classes"):
+        scores = {k: x for k, x in results.metrics.items() if k.endswith("_score")}
+        tables += [by_metric("Benchmark", {"by each challenge's formula": scores})] * bool(scores)
+        note += " They use the detector's own thresholds, and are not the benchmark's Score."
     if parts := {f"{own.dataset}, {own.part}": own.metrics for own in results.detector}:
-        tables.append(by_metric("As in the model card", parts, "The card defines these figures."))
+        tables.append(by_metric("As in the model card", parts, note))
     return tables
 
 
