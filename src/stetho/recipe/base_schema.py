@@ -102,6 +102,8 @@ class TrainingSettings(Settings):
     """The number of batches in an epoch. For a classifier, 0 means one pass over the samples."""
     batch_size: PositiveInt = 32
     """The number of samples or crops in a batch."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """The optimiser: AdamW, or Muon, which orthogonalises the updates of weight matrices."""
     learning_rate: PositiveFloat = 0.001
     """The optimiser's highest learning rate, which `schedule` varies."""
     weight_decay: NonNegativeFloat = 0.0

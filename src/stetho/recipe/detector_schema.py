@@ -93,10 +93,8 @@ class InterferenceSources(Settings):
 
 
 class DetectorTraining(TrainingSettings):
-    """A detector's `training` table, which adds two keys to those of any network."""
+    """A detector's `training` table, which adds a key to those of any network."""
 
-    optimizer: Literal["adamw", "muon"] = "adamw"
-    """The optimiser: AdamW, or Muon, which orthogonalises the updates of weight matrices."""
     teacher_epochs: NonNegativeInt = 0
     """For self-training: the epochs of a teacher network, which pseudo-labels unannotated audio.
 

@@ -48,7 +48,6 @@ class TrainingRound:
     """Scores the outputs for all validation batches; higher is better. Default: minus the loss."""
     slow_batches: bool = False
     """Whether batches take so long to make that other processes should do it."""
-    optimizer: str = "adamw"
     channels_last: bool = True
     """Whether the network may be put in that memory layout."""
 
@@ -113,7 +112,7 @@ def train_network(
     torch.set_num_threads(threads - workers)
     hardware = Hardware.detect()
     hardware.place(network, channels_last=training.channels_last).train()
-    optimizer = Optimizer(network, settings, muon=training.optimizer == "muon")
+    optimizer = Optimizer(network, settings)
     early_stopping = EarlyStopping(settings)
     steps = settings.epochs * settings.batches
     average = WeightAverage(network, steps)

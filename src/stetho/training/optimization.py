@@ -26,14 +26,19 @@ class Optimizer:
     Muon orthogonalises each weight matrix's update, and so needs fewer steps than AdamW.
     """
 
-    def __init__(self, network: nn.Module, settings: TrainingSettings, *, muon: bool) -> None:
+    def __init__(self, network: nn.Module, settings: TrainingSettings) -> None:
         self._parameters = parameters = list(network.parameters())
+        muon = settings.optimizer == "muon"
         self._hidden = [weights for weights in parameters if muon and _is_hidden(weights)]
         others = [weights for weights in parameters if not (muon and _is_hidden(weights))]
         rate, decay = settings.learning_rate, settings.weight_decay
-        self._optimizers: list[Any] = [AdamW(others, rate, weight_decay=decay, fused=True)]
+        self._optimizers: list[Any] = []
+        if others:
+            self._optimizers.append(AdamW(others, rate, weight_decay=decay, fused=True))
         # PyTorch's Muon takes only matrices, so it gets views that share each kernel's memory.
-        self._matrices = [_channels_last(x.detach()).view(len(x), -1) for x in self._hidden]
+        self._matrices = [
+            x.detach().permute(_memory_order(x)).view(len(x), -1) for x in self._hidden
+        ]
         if self._matrices:
             self._optimizers.append(
                 Muon(self._matrices, rate, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
@@ -51,8 +56,9 @@ class Optimizer:
         """Clip the gradients, update the weights, and clear the gradients."""
         nn.utils.clip_grad_norm_(self._parameters, _GRADIENT_NORM_LIMIT, foreach=True)
         for weights, matrix in zip(self._hidden, self._matrices, strict=True):
-            assert weights.grad is not None
-            matrix.grad = _channels_last(weights.grad).reshape(matrix.shape)
+            matrix.grad = None  # It stays so for a layer that is frozen, or was not used.
+            if weights.grad is not None:
+                matrix.grad = weights.grad.permute(_memory_order(weights)).reshape(matrix.shape)
         for optimizer in self._optimizers:
             optimizer.step()
         for scheduler in self._step_schedulers:
@@ -159,6 +165,6 @@ def _is_hidden(weights: Tensor) -> bool:
     return weights.ndim > 1 and len(weights) >= _NARROWEST_MUON_LAYER
 
 
-def _channels_last(weights: Tensor) -> Tensor:
-    """The axes in the order in which `Hardware.place` lays them out in memory."""
-    return weights.permute(0, 2, 3, 1) if weights.ndim == 4 else weights
+def _memory_order(weights: Tensor) -> list[int]:
+    """The axes in the order in which they lie in memory, with the output channels first."""
+    return [0, *sorted(range(1, weights.ndim), key=weights.stride, reverse=True)]

@@ -155,7 +155,6 @@ class DetectorFitter:
                     INPUTS,
                     loss,
                     slow_batches=True,
-                    optimizer=recipe.training.optimizer,
                 )
 
             if recipe.training.teacher_epochs:
