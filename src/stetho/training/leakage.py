@@ -71,6 +71,8 @@ def shared_id_warnings(folders: Iterable[Path], patients: pd.Series) -> list[str
             "A model here was trained on a private cohort, and does not hold its patients' ids. "
             "Remove any patients who were in that cohort."
         ]
+    if not training_ids:
+        return []
     # Older models hold the hashes of ids as they were typed.
     as_typed, normalised = _hashed(patients), _hashed(patients.map(id_key))
     if count := patients[as_typed.isin(training_ids) | normalised.isin(training_ids)].nunique():

@@ -91,23 +91,25 @@ class WeightAverage:
 
     def __init__(self, source: nn.Module, steps: int) -> None:
         self.network = deepcopy(source).eval()
-        self._source, self._source_parameters = source, list(source.parameters())
-        self._averages: list[Tensor] = [*self.network.parameters(), *self.network.buffers()]
-        self._decay = 1 - min(1, _AVERAGED_SHARE_DIVISOR / steps)
+        self._averages = [x.detach() for x in (*self.network.parameters(), *self.network.buffers())]
+        self._parameters = list(source.parameters())
+        # A layer may replace a buffer instead of changing it in place, so each is read by name.
+        paths = (path.rpartition(".") for path, _ in source.named_buffers())
+        self._buffers = [(source.get_submodule(layer), name) for layer, _, name in paths]
+        decay = 1 - min(1, _AVERAGED_SHARE_DIVISOR / steps)
+        self._move_towards = get_ema_multi_avg_fn(decay)  # type: ignore[no-untyped-call]
 
     def update(self, step: int) -> None:
         """Take in the source's weights after training step number `step`, counted from 0."""
-        # The buffers are listed anew, since a layer may replace one and not change it in place.
-        current = [*self._source_parameters, *self._source.buffers()]
+        current = [*self._parameters, *(getattr(layer, name) for layer, name in self._buffers)]
         pairs = []
         for average, tensor in zip(self._averages, current, strict=True):
             if step > 0 and tensor.is_floating_point():
                 pairs.append((average, tensor))
             else:
-                average.detach().copy_(tensor.detach())
+                average.copy_(tensor.detach())
         if pairs:
-            move_towards = get_ema_multi_avg_fn(self._decay)  # type: ignore[no-untyped-call]
-            move_towards(*zip(*pairs, strict=True), step)
+            self._move_towards(*zip(*pairs, strict=True), step)
 
 
 class EarlyStopping:

@@ -56,7 +56,9 @@ def feature_matrix(
 
 def feature_key(samples: pd.DataFrame, front_end: FrontEnd) -> str:
     """A hash of all that `feature_matrix` depends on."""
-    audio = audio_keys(samples), samples.channel_count.max()
+    recording_numbers = pd.factorize(samples.recording)[0]
+    recordings = samples.drop_duplicates("recording")
+    audio = audio_keys(recordings), recording_numbers, samples.channel_count.max()
     return cache_path("", audio, np.stack(list(samples.spans)), _front_end_key(front_end)).name
 
 
