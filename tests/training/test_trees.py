@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
 from stetho.recipe.classifier_schema import XGBoostSettings
+from stetho.training.estimators import boosting
 from stetho.training.estimators.boosting import grow_forest
 from stetho.training.estimators.tree_export import forest_to_onnx
 
@@ -62,3 +63,27 @@ def test_copies_of_a_column_in_different_blocks_rank_alike():
 
 def test_blocks_find_the_one_useful_column():
     assert fit_forest(ranking=True, block_columns=20)[0]["gain"].argmax() == 41
+
+
+@pytest.mark.parametrize("block_columns", [0, 20])
+def test_an_interrupted_fit_resumes_to_the_same_forest(tmp_path, monkeypatch, block_columns):
+    settings = XGBoostSettings(
+        kind="xgboost", n_estimators=24, block_rounds=4, block_columns=block_columns, subsample=0.7
+    )
+    data = FEATURES, LABELS, SPLITS, WEIGHTS, (np.arange(60), np.arange(0)), settings
+    whole = grow_forest(*data, seed=0, threads=1)
+    calls, train = [], xgboost.train
+
+    def interrupted_once(*arguments):
+        calls.append(None)
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        return train(*arguments)
+
+    monkeypatch.setattr(xgboost, "train", interrupted_once)
+    monkeypatch.setattr(boosting, "_CHECKPOINT_EVERY_S", 0)
+    with pytest.raises(KeyboardInterrupt):
+        grow_forest(*data, seed=0, threads=1, checkpoint=tmp_path / "state")
+    resumed = grow_forest(*data, seed=0, threads=1, checkpoint=tmp_path / "state")
+    assert len(calls) == 6 + 1
+    np.testing.assert_equal(resumed, whole)

@@ -8,9 +8,12 @@ one forest.
 
 import math
 import shutil
+import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,7 +21,8 @@ import xgboost
 from scipy.special import log_softmax
 
 from stetho._runtime.arrays import Floats, Ints
-from stetho._runtime.cache import Arrays, cache_path, cached
+from stetho._runtime.cache import Arrays, cache_path, cached, load_entry, store_entry
+from stetho._runtime.progress import progress
 from stetho.models.classifier_stages import TabularStage
 from stetho.models.segmentation import Cycles
 from stetho.recipe.classifier_schema import ClassifierRecipe, XGBoostSettings
@@ -27,6 +31,7 @@ from stetho.training.estimators.tree_export import forest_to_onnx, read_trees
 from stetho.training.fit_result import Fit
 
 _ROWS_PER_BIN = 50
+_CHECKPOINT_EVERY_S = 30
 _XGBOOST_KEYS = {
     *("max_depth", "learning_rate", "subsample", "colsample_bytree"),
     *("min_child_weight", "reg_lambda", "max_bin"),
@@ -51,8 +56,11 @@ def fit_boosted_trees(
     ) -> Arrays:
         inputs = xgboost.__version__, examples.key, *columns, settings, seed, ranking
         data = features, examples.labels, splits, weights, columns
+        checkpoint = cache_path("checkpoints", *inputs)
         fit = partial(grow_forest, *data, settings, seed=seed, threads=threads, ranking=ranking)
-        return cached(cache_path("forests", *inputs), fit)
+        forest = cached(cache_path("forests", *inputs), partial(fit, checkpoint=checkpoint))
+        checkpoint.unlink(missing_ok=True)
+        return forest
 
     names_by_stage = _column_names(recipe) or [
         [f"cell{number}" for number in range(features.shape[1])]
@@ -79,6 +87,34 @@ def fit_boosted_trees(
     return Fit(network, forest["curve"], gain=gain, chosen=chosen)
 
 
+@dataclass
+class _BoostingState:
+    """What the blocks so far have built. A checkpoint holds it, so that a long fit can resume."""
+
+    margins: list[Floats]
+    """Of the training rows, and of the validation rows."""
+    gain: Floats
+    trees: list[Arrays] = field(default_factory=list)
+    curve: list[list[float]] = field(default_factory=list)
+    """A row for each finished block."""
+
+    def forest(self) -> Arrays:
+        nodes = {key: np.concatenate([tree[key] for tree in self.trees]) for key in self.trees[0]}
+        return nodes | {"gain": self.gain, "curve": np.array(self.curve)}
+
+    def save(self, checkpoint: Path) -> None:
+        margins = {"training": self.margins[0], "validation": self.margins[1]}
+        store_entry(checkpoint, self.forest() | margins)
+
+    @classmethod
+    def load(cls, checkpoint: Path | None) -> Self | None:
+        if checkpoint is None or (arrays := load_entry(checkpoint)) is None:
+            return None
+        margins = [arrays.pop("training"), arrays.pop("validation")]
+        gain, curve = arrays.pop("gain"), arrays.pop("curve")
+        return cls(margins, gain, [arrays], curve.tolist())
+
+
 def grow_forest(
     features: Floats,
     labels: Ints,
@@ -90,6 +126,7 @@ def grow_forest(
     seed: int,
     threads: int,
     ranking: bool = False,
+    checkpoint: Path | None = None,
 ) -> Arrays:
     """Boost on the training rows. `splits` holds the training rows and the validation rows.
 
@@ -99,10 +136,12 @@ def grow_forest(
 
     Normally the early blocks collect most of the gain. For `ranking`, each block starts from zero
     margins instead, and each column is in one block, so that the gains can be compared.
+
+    The state is saved to `checkpoint` from time to time, and a later call goes on from there.
     """
     train_rows, (rotating, fixed) = splits[0], columns
     classes, train_labels = int(labels.max()) + 1, labels[train_rows]
-    margins = [np.zeros((len(rows), classes), np.float32) for rows in splits]
+    zero_margins = [np.zeros((len(rows), classes), np.float32) for rows in splits]
     on_gpu = xgboost.build_info()["USE_CUDA"] and shutil.which("nvidia-smi") is not None
     parameters = settings.model_dump(include=_XGBOOST_KEYS) | {
         "objective": "multi:softprob",
@@ -117,31 +156,38 @@ def grow_forest(
     blocks = _column_blocks(rotating, fixed, block_count, rng)
     independent = ranking and block_count > 1
     total_rounds = block_count * settings.block_rounds if independent else settings.n_estimators
-    trees, curve = [], []
-    gain = np.zeros(features.shape[1])
-    block = np.empty(0, int)
-    for first_round in range(0, total_rounds, settings.block_rounds):
-        previous, block = block, next(blocks)
-        if not np.array_equal(block, previous):
-            block_features = features.take(block, axis=1)
+    schedule = [
+        (first_round, next(blocks), int(rng.integers(2**31)))
+        for first_round in range(0, total_rounds, settings.block_rounds)
+    ]
+    state = _BoostingState.load(checkpoint) or _BoostingState(
+        zero_margins, np.zeros(features.shape[1])
+    )
+    done, saved_at, binned_block = len(state.curve), time.monotonic(), np.empty(0, int)
+    remaining = progress(schedule[done:], "Boosting", total=len(schedule), done=done)
+    for first_round, block, block_seed in remaining:
+        if not np.array_equal(block, binned_block):
+            binned_block, block_features = block, features.take(block, axis=1)
             values = block_features[train_rows]
             train = _quantile_matrix(values, train_labels, weights[0], settings.max_bin, threads)
-        if independent:
-            margins = [np.zeros_like(margin) for margin in margins]
+        margins = zero_margins if independent else state.margins
         train.set_base_margin(margins[0])
         rounds = min(settings.block_rounds, total_rounds - first_round)
-        booster = xgboost.train(parameters | {"seed": int(rng.integers(2**31))}, train, rounds)
+        booster = xgboost.train(parameters | {"seed": block_seed}, train, rounds)
         predict = partial(booster.inplace_predict, predict_type="margin")
-        for split, rows in enumerate(splits):
-            if len(rows):
-                margins[split] = predict(block_features[rows], base_margin=margins[split])
-        losses = map(_log_loss, margins, (labels[rows] for rows in splits), weights)
-        curve.append([first_round + rounds, *losses])
-        trees += read_trees(booster, block, gain)
-    forest = {key: np.concatenate([tree[key] for tree in trees]) for key in trees[0]}
+        state.margins = [
+            predict(block_features[rows], base_margin=margin) if len(rows) else margin
+            for rows, margin in zip(splits, margins, strict=True)
+        ]
+        losses = map(_log_loss, state.margins, (labels[rows] for rows in splits), weights)
+        state.curve.append([first_round + rounds, *losses])
+        state.trees += read_trees(booster, block, state.gain)
+        if checkpoint and time.monotonic() - saved_at >= _CHECKPOINT_EVERY_S:
+            state.save(checkpoint)
+            saved_at = time.monotonic()
     if independent:
-        gain[fixed] /= block_count
-    return forest | {"gain": gain, "curve": np.array(curve)}
+        state.gain[fixed] /= block_count
+    return state.forest()
 
 
 def _quantile_matrix(
