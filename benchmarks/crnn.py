@@ -102,7 +102,9 @@ def main():
     parser.add_argument("--profile", default="standard")
     arguments = parser.parse_args()
     training = {"epochs": 1, "batches": arguments.steps, "keep": "average", "schedule": "cosine"}
-    changes = {"training": training | {"patience": 0}, "balance.classes": "oversample"}
+    training |= {"optimizer": "adamw", "learning_rate": 0.002, "weight_decay": 0.001}
+    training |= {"batch_size": 16, "patience": 0}
+    changes = {"training": training, "model.dropout": 0, "balance.classes": "oversample"}
     changes |= {"augment": {}, "task.most_per_patient": 16, "protocol.validation": 0.3}
     recipe = load_recipe("nmf-crnn", profile=arguments.profile, overrides=changes)
     task = task_for_recipe(recipe, load_and_survey(arguments.data, None), None)
