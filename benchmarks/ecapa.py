@@ -1,4 +1,4 @@
-"""Time the Lasso mask against training and against LassoCV, and time a report's explanation.
+"""Time the Lasso mask against LassoCV, and time a report's explanation.
 
 Usage: ecapa.py ICBHI
 """
@@ -6,7 +6,6 @@ Usage: ecapa.py ICBHI
 import resource
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -21,9 +20,7 @@ import stetho
 from stetho.api.data_checks import load_and_survey
 from stetho.evaluation.protocols import make_folds
 from stetho.recipe.loader import load_recipe
-from stetho.training.estimators import neural
 from stetho.training.estimators.lasso import lasso_mask
-from stetho.training.loop import train_network
 from stetho.training.tasks.registry import task_for_recipe
 
 
@@ -33,25 +30,19 @@ def first_fold(dataset, **options):
     fold = make_folds(task.samples, "patient", recipe.protocol)[0]
     examples = task.examples(fold)
     lasso_inputs = examples.features[fold.train], examples.labels[fold.train], examples.inner_folds
-    return recipe, examples, lasso_inputs
+    return recipe, lasso_inputs
 
 
-def time_lasso(dataset, folder):
+def time_lasso(dataset):
     rows = []
-    recipe, examples, (features, labels, folds) = first_fold(dataset)
-    for name in "warm", "timed":
-        plan = neural._plan(recipe, recipe.model, examples, 0, export=False)
-        began = time.perf_counter()
-        train_network(plan.network, *plan.rounds, folder / name, 1)
-        seconds = time.perf_counter() - began
-    rows.append(["`standard`: training the network", f"{seconds:.1f} s"])
+    recipe, (features, labels, folds) = first_fold(dataset, overrides={"task.most_per_patient": 8})
     seconds = best_of(lambda: lasso_mask(features, labels, folds, recipe.select), 2)
-    rows.append([f"`standard`: the mask, {len(labels)} spectrograms", f"{seconds:.1f} s"])
+    rows.append([f"the mask, {len(labels)} spectrograms", f"{seconds:.1f} s"])
     with warnings.catch_warnings(action="ignore"):
         lasso_cv = LassoCV(eps=0.02, alphas=10, tol=1e-3, cv=PredefinedSplit(folds))
         seconds = best_of(lambda: lasso_cv.fit(scale(features.reshape(len(labels), -1)), labels), 1)
     rows.append(["the same with scikit-learn's LassoCV, ten penalties", f"{seconds:.1f} s"])
-    recipe, _, lasso_inputs = first_fold(dataset, profile="full")
+    recipe, lasso_inputs = first_fold(dataset, profile="full")
     seconds = best_of(lambda: lasso_mask(*lasso_inputs, recipe.select), 1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     rows.append(
@@ -79,5 +70,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         icbhi = load_and_survey(sys.argv[1], None)
         with threadpool_limits(1):
-            time_lasso(icbhi, Path(folder))
+            time_lasso(icbhi)
         time_explanation(icbhi, Path(folder))

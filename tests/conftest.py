@@ -158,8 +158,8 @@ def wheeze_model(tmp_path_factory, encode):
         )
         rows.append(f"{encode(folder / f'{number}.wav', sound.recording.samples)},{number},{label}")
     (folder / "cohort.csv").write_text("\n".join(rows))
-    overrides = {"select.lasso": "none", "prepare.sample_rate": 4000, "training.epochs": 10}
-    overrides |= {"features": {"bands": 32, "window": 256, "hop": 128}, "training.keep": "average"}
+    overrides = {"select.lasso": "none", "prepare.sample_rate": 4000, "training.batches": 50}
+    overrides |= {"features": {"bands": 32, "window": 256, "hop": 128}}
     stetho.train(
         "ecapa-copd", data=folder / "cohort.csv", out=folder / "model", overrides=overrides, jobs=1
     )
